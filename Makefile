@@ -1,0 +1,37 @@
+CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
+PYTHON ?= $(firstword $(foreach tool,python3.12 python3.11 python3,$(shell $(tool) -c 'import sys; print(sys.executable)' 2>/dev/null)))
+BIN := .venv/bin
+
+.PHONY: env demo test lint test-install bench
+
+env: .venv/.built
+
+# ESMF is not on PyPI, so a conda tool is preferred. `make env CONDA=` forces plain pip.
+.venv/.built: pyproject.toml environment.yml
+	rm -rf .venv
+ifneq ($(CONDA),)
+	CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true $(CONDA) env create --quiet --prefix $(CURDIR)/.venv --file environment.yml
+else
+	$(PYTHON) -m venv .venv
+endif
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@
+
+demo: env
+	$(BIN)/downscaler demo
+
+test: env
+	$(BIN)/python -m pytest
+
+lint: env
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test-install: env
+	PYTHON=$(PYTHON) bash tests/install.sh
+
+bench: env
+	$(BIN)/python -m benchmarks.drawing
+	$(BIN)/python -m benchmarks.skill

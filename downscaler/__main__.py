@@ -1,0 +1,3 @@
+from downscaler.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""From a fitted model to members, and from members to change, extremes and skill."""

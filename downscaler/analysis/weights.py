@@ -1,0 +1,40 @@
+"""The models' weights in pooled figures."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from downscaler.metrics.bma import bma_weights
+
+
+def model_weights(
+    kind: str, sources: Sequence[str], own_pr: Sequence[NDArray], observed: NDArray, months: NDArray
+) -> dict[str, float]:
+    """`sources` and `own_pr` are by run: its model, and its basin series over whole reference years.
+
+    A GCM's months do not match observed ones, so model averaging pairs each calendar month's
+    values by rank. It rewards the shape of the seasonal cycle and of the spread; the overall mean,
+    which downscaling corrects anyway, is scaled out.
+    """
+    names = list(dict.fromkeys(sources))
+    if kind == "equal":
+        return dict.fromkeys(names, 1 / len(names))
+    calendar = np.unique(months % 12)
+    by_month = [np.sort(observed[months % 12 == month]) for month in calendar]
+    forecasts = []
+    for name in names:
+        years = np.concatenate(
+            [
+                pr.reshape(-1, len(calendar))
+                for s, pr in zip(sources, own_pr, strict=True)
+                if s == name
+            ]
+        )
+        levels = [(np.arange(len(values)) + 0.5) / len(values) for values in by_month]
+        ranked = np.concatenate(
+            [np.quantile(years[:, column], at) for column, at in enumerate(levels)]
+        )
+        forecasts.append(np.cbrt(ranked * observed.mean() / ranked.mean()))
+    weights = bma_weights(np.array(forecasts), np.cbrt(np.concatenate(by_month)))
+    return dict(zip(names, weights.tolist(), strict=True))

@@ -1,0 +1,43 @@
+"""The command line. It parses, calls the package's function of the same name, and prints."""
+
+import os
+import signal
+import sys
+import traceback
+from types import FrameType
+
+from downscaler.errors import FitError, InputError, RunError
+
+
+class _Stopped(BaseException):
+    pass
+
+
+def _stop(number: int, _: FrameType | None) -> None:
+    # A second signal must not cut short the closing of the workers.
+    for name in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(name, signal.SIG_IGN)
+    raise _Stopped(number)
+
+
+def main() -> None:
+    """Exit status: 0 done, 2 bad job or input, 1 anything else."""
+    from downscaler.cli.commands import app
+
+    for name in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(name, _stop)
+    try:
+        app(prog_name="downscaler")
+    except InputError as error:
+        _fail(str(error), 2)
+    except _Stopped:
+        _fail("Stopped. Run the same command again to resume.", 1)
+    except (FitError, RunError, OSError) as error:
+        _fail(str(error), 1)
+
+
+def _fail(message: str, status: int) -> None:
+    if os.environ.get("DOWNSCALER_TRACEBACK"):
+        traceback.print_exc()
+    print(*(f"error: {line}" for line in message.splitlines()), sep="\n", file=sys.stderr)
+    sys.exit(status)

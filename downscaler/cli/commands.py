@@ -1,0 +1,198 @@
+"""The commands."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import downscaler
+from downscaler.cli import summaries
+from downscaler.cli.options import JobFile, member_numbers, with_job_options
+
+_STYLE: dict[str, Any] = {
+    "no_args_is_help": True,
+    "rich_markup_mode": None,
+    "pretty_exceptions_enable": False,
+}
+app = typer.Typer(
+    help="Ensembles of fine-scale monthly precipitation from climate models.",
+    add_completion=False,
+    **_STYLE,
+)
+catalog = typer.Typer(help="Build or search an Intake-ESM catalog.", **_STYLE)
+fetch = typer.Typer(help="Download inputs.", **_STYLE)
+app.add_typer(catalog, name="catalog")
+app.add_typer(fetch, name="fetch")
+
+
+@app.command()
+@with_job_options
+def demo(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("demo"), **options: Any
+) -> None:
+    """Generate a sample world and run the main job on it."""
+    summaries.projected(downscaler.demo(folder, **options))
+
+
+@app.command()
+def init(
+    job: Annotated[Path, typer.Argument(metavar="[JOB]")] = Path("job.yaml"),
+    target: Annotated[
+        list[str] | None, typer.Option(help="Fine-scale precipitation: a file or a quoted glob.")
+    ] = None,
+    reanalysis: Annotated[
+        list[str] | None, typer.Option(help="Predictor files: a file or a quoted glob.")
+    ] = None,
+    gcms: Annotated[
+        str | None, typer.Option(help="A folder of model files, or an Intake-ESM catalog.")
+    ] = None,
+    units: Annotated[
+        str | None, typer.Option(help="The target's units, if its file does not say.")
+    ] = None,
+    stations: Annotated[
+        str | None, typer.Option(help="For gauges: the CSV of their positions.")
+    ] = None,
+) -> None:
+    """Write a commented job for your own files."""
+    path = downscaler.init(
+        job,
+        target=target or (),
+        reanalysis=reanalysis or (),
+        gcms=gcms,
+        units=units,
+        stations=stations,
+    )
+    print(f"Wrote {path}. Read it, then run: downscaler check {path}")
+
+
+@app.command()
+@with_job_options
+def check(job: JobFile, **options: Any) -> None:
+    """Find every problem in the job and its inputs, and print the plan."""
+    summaries.checked(downscaler.check(job, **options))
+
+
+@app.command()
+@with_job_options
+def train(job: JobFile, **options: Any) -> None:
+    """Fit on the train and test years, and write model/."""
+    summaries.trained(downscaler.train(job, **options))
+
+
+@app.command()
+@with_job_options
+def evaluate(
+    job: JobFile,
+    folds: Annotated[
+        int | None, typer.Option(min=2, help="Cross-validate over this many blocks of years.")
+    ] = None,
+    **options: Any,
+) -> None:
+    """Score the method on years that it has not seen, and write evaluation/."""
+    summaries.evaluated(downscaler.evaluate(job, folds=folds, **options))
+
+
+@app.command()
+@with_job_options
+def run(job: JobFile, **options: Any) -> None:
+    """Do whatever is not yet done, through to the stores and the report."""
+    summaries.projected(downscaler.run(job, **options))
+
+
+@app.command()
+@with_job_options
+def status(job: JobFile, **options: Any) -> None:
+    """Show what is done, out of date or under way."""
+    summaries.table(
+        (
+            name,
+            s.state,
+            s.members and f"an unfinished build has {s.members_done} of {s.members} members",
+            s.path,
+        )
+        for name, s in downscaler.status(job, **options).items()
+    )
+
+
+@app.command()
+@with_job_options
+def verify(job: JobFile, **options: Any) -> None:
+    """Read every published file, and find those missing or altered."""
+    damage = downscaler.verify(job, **options)
+    for name, files in damage.items():
+        print(
+            f"{name}: {len(files)} missing or altered: {', '.join(files[:10])}"
+            if files
+            else f"{name}: whole"
+        )
+    if any(damage.values()):
+        print("`downscaler run` repairs them.")
+        raise typer.Exit(1)
+
+
+@app.command()
+@with_job_options
+def export(
+    job: JobFile,
+    what: Annotated[
+        str, typer.Argument(metavar="WHAT", help="members, series, change-factors or subset.")
+    ],
+    to: Annotated[
+        Path | None, typer.Option(help="The folder; export/<scenario> under the output by default.")
+    ] = None,
+    members: Annotated[str | None, typer.Option(help="Such as 0,5,10-19.")] = None,
+    subset: Annotated[
+        int | None, typer.Option(help="Pick this many members, from dry to wet.")
+    ] = None,
+    units: Annotated[str, typer.Option(help="mm/day or mm/month.")] = "mm/day",
+    **options: Any,
+) -> None:
+    """Write members as NetCDF, series as CSV, change factors or a subset."""
+    chosen = member_numbers(members)
+    summaries.written(
+        downscaler.export(job, what, to=to, members=chosen, subset=subset, units=units, **options)
+    )
+
+
+@app.command()
+@with_job_options
+def report(job: JobFile, **options: Any) -> None:
+    """Write one page across all the published scenarios."""
+    summaries.written([downscaler.report(job, **options)])
+
+
+@catalog.command()
+def build(
+    folder: Annotated[str, typer.Argument(metavar="DIR")],
+    to: Annotated[Path | None, typer.Option(help="The file; DIR/catalog.json by default.")] = None,
+) -> None:
+    """Write an Intake-ESM catalog of the model files below a folder."""
+    summaries.written([downscaler.build_catalog(folder, to)])
+
+
+@catalog.command()
+@with_job_options
+def search(job: JobFile, **options: Any) -> None:
+    """Show the runs that have all that the job needs, and what the others lack."""
+    summaries.searched(downscaler.search_catalog(job, **options))
+
+
+@fetch.command()
+@with_job_options
+def era5(
+    job: JobFile,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Print the requests, and send none.")
+    ] = False,
+    **options: Any,
+) -> None:
+    """Fetch what the job needs from the Copernicus store; resumes where it stopped."""
+    downloads = downscaler.fetch_era5(job, dry_run=dry_run, **options)
+    for download in downloads:
+        print(
+            f"Would fetch {download.path}: {download.request}"
+            if dry_run
+            else f"Wrote {download.path}"
+        )
+    if not downloads:
+        print("Everything has been fetched already.")

@@ -1,0 +1,107 @@
+"""What each command prints when it is done."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+GENERATED = "These results come from generated sample data, not from the real climate."
+
+
+def table(rows: Iterable[Sequence[object]]) -> None:
+    cells = [[_cell(value) for value in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        print(
+            "  "
+            + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
+        )
+
+
+def _cell(value: object) -> str:
+    return "" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)
+
+
+def _size(count: float) -> str:
+    from rich.filesize import decimal
+
+    return decimal(int(count))
+
+
+def _closing(left_out: dict[str, str] | None, generated: object) -> None:
+    for name, why in (left_out or {}).items():
+        print(f"Left out: {name} {why}")
+    if generated:
+        print(GENERATED)
+
+
+def checked(plan: Any) -> None:
+    print("No problems found. The plan:")
+    rows = [
+        ("sites", plan.sites),
+        ("fitted months", plan.months),
+        ("regions", ", ".join(plan.regions)),
+    ]
+    if plan.runs:
+        models = {run.rpartition(" ")[0] for run in plan.runs}
+        rows += [
+            ("models", len(models)),
+            ("runs", ", ".join(plan.runs)),
+            ("members", "{} over {}-{}".format(plan.members, *plan.years)),
+            ("download", f"at most {_size(plan.download_bytes)}" if plan.unread else "none"),
+            ("output", f"about {_size(plan.output_bytes)}"),
+        ]
+    table(rows)
+    if plan.unread:
+        print(f"The values of {len(plan.unread)} remote runs are checked when `run` fetches them.")
+    _closing(plan.left_out, plan.generated)
+
+
+def trained(result: Any) -> None:
+    summary = result.summary
+    print(
+        f"Trained {summary['method']} on {summary['sites']} sites and {summary['months']} months."
+    )
+    table([("model", result.path)])
+    _closing(None, summary["generated"])
+
+
+def evaluated(result: Any) -> None:
+    skill = result.skill
+    how = f"in {skill['folds']} folds" if skill["folds"] else "held out"
+    print("Skill on {}-{}, {}. It measures {}.".format(*skill["years"], how, skill["measures"]))
+    names = {"r2": "R²", "r2_anomalies": "R² of anomalies", "rmse": "RMSE, mm/day", "crps": "CRPS, mm/day",
+             "coverage_90": "within the 90% interval", "basin_coverage_90": "the same, basin mean"}  # fmt: skip
+    scores, baseline = skill["scores"], skill["baselines"]["climatology"]
+    table(
+        [
+            ("", skill["method"], "climatology"),
+            *((text, scores[key], baseline[key]) for key, text in names.items()),
+        ]
+    )
+    print(f"Scores and hindcast: {result.path}")
+    _closing(None, skill["generated"])
+
+
+def projected(result: Any) -> None:
+    summary = result.summary
+    print(
+        f"{summary['scenario']}{' is up to date' * result.up_to_date}: {summary['members']} members from "
+        f"{summary['runs']} runs of {len(summary['models'])} models, "
+        f"{summary['years'][0]}-{summary['years'][1]}, at {summary['sites']} sites."
+    )
+    table([("ensemble", result.ensemble), ("extremes", result.extremes), ("report", result.report)])
+    _closing(summary["left_out"], summary["generated"])
+
+
+def searched(selection: Any) -> None:
+    models = dict.fromkeys(run.source_id for run in selection.runs)
+    print(f"{len(selection.runs)} runs of {len(models)} models have all that the job needs.")
+    table(
+        (name, ", ".join(r.variant_label for r in selection.runs if r.source_id == name))
+        for name in models
+    )
+    _closing(selection.left_out, False)
+
+
+def written(paths: Iterable[object]) -> None:
+    for path in paths:
+        print(f"Wrote {path}")

@@ -1,0 +1,1 @@
+"""The coarse grid that reanalysis and GCMs share, and the ways onto it and off it."""

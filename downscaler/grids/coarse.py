@@ -1,0 +1,71 @@
+"""The coarse grid, and how the target's sites lie on it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from downscaler.inputs.space import wrap
+from downscaler.job import Box
+
+
+@dataclass(frozen=True)
+class CoarseGrid:
+    """The cells that a box touches. Cells are numbered row by row from the south-west."""
+
+    box: Box
+    resolution: float
+
+    def _edges(self, limits: tuple[float, float]) -> NDArray:
+        first = np.floor(limits[0] / self.resolution + 1e-6)
+        last = max(np.ceil(limits[1] / self.resolution - 1e-6), first + 1)
+        return np.arange(first, last + 1) * self.resolution
+
+    @property
+    def lat_edges(self) -> NDArray:
+        return self._edges(self.box.lat).clip(-90, 90)
+
+    @property
+    def lon_edges(self) -> NDArray:
+        return self._edges(self.box.lon)
+
+    @property
+    def lat(self) -> NDArray:
+        return (self.lat_edges[1:] + self.lat_edges[:-1]) / 2
+
+    @property
+    def lon(self) -> NDArray:
+        return (self.lon_edges[1:] + self.lon_edges[:-1]) / 2
+
+    @property
+    def centres(self) -> tuple[NDArray, NDArray]:
+        return np.repeat(self.lat, len(self.lon)), np.tile(self.lon, len(self.lat))
+
+    @property
+    def size(self) -> int:
+        return len(self.lat) * len(self.lon)
+
+    @property
+    def whole_cells(self) -> Box:
+        return Box(lat=self.lat_edges[[0, -1]].tolist(), lon=self.lon_edges[[0, -1]].tolist())
+
+    @property
+    def area(self) -> NDArray:
+        """[cell], relative."""
+        return np.cos(np.radians(self.centres[0]))
+
+    def cell_of(self, lat: NDArray, lon: NDArray) -> NDArray:
+        """The cell that holds each point, or the nearest. An edge belongs to the cell above it."""
+        rows = np.searchsorted(self.lat_edges[1:-1], lat + 1e-6)
+        columns = np.searchsorted(self.lon_edges[1:-1], wrap(lon, self.lon.mean()) + 1e-6)
+        return rows * len(self.lon) + columns
+
+    def interpolation(self, lat: NDArray, lon: NDArray, cells: NDArray) -> sparse.csr_array:
+        """[point, len(cells)] bilinear weights among these cells, constant beyond their centres."""
+        cell_lat, cell_lon = (centres[cells] for centres in self.centres)
+        north = np.abs(lat[:, None] - cell_lat) / self.resolution
+        east = np.abs(wrap(lon, self.lon.mean())[:, None] - cell_lon) / self.resolution
+        weights = np.maximum(1 - north, 0) * np.maximum(1 - east, 0)
+        weights[np.arange(len(lat)), np.hypot(north, east).argmin(axis=1)] += 1e-9
+        return sparse.csr_array(weights / weights.sum(axis=1, keepdims=True))

@@ -1,0 +1,141 @@
+"""Fields, and the target itself, as series on the coarse grid."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import shapely
+import xarray as xr
+from numpy.typing import NDArray
+from scipy import sparse
+
+from downscaler.errors import InputError
+from downscaler.grids.coarse import CoarseGrid
+from downscaler.grids.weights import source_edges, weights_for
+from downscaler.inputs.fields import list_paths
+from downscaler.inputs.target import Record
+from downscaler.inputs.variables import LARGEST_PRECIPITATION_RATIO
+from downscaler.metrics.groups import area_mean, monthly_mean
+from downscaler.months import Years, within
+from downscaler.storage import Array, Cache
+
+
+@dataclass(frozen=True)
+class CoarseField:
+    months: Array  # ascending; may have gaps
+    values: Array  # [month, cell]
+    credits: dict[str, dict[str, str]]  # by file
+
+    @property
+    def where(self) -> str:
+        return list_paths(list(self.credits))
+
+    def at(self, months: NDArray) -> "CoarseField":
+        return replace(
+            self, months=months, values=self.values[np.searchsorted(self.months, months)]
+        )
+
+
+def coarsen(
+    field: xr.DataArray, grid: CoarseGrid, regridder: str, cache: Cache, *, quantity: str
+) -> CoarseField:
+    """Each cell's mean over the part of it that the field covers.
+
+    Source cells that are always missing, such as the sea in ERA5-Land, do not count. One that is
+    missing now and then blanks its coarse cell in those months: a mean over a changing area would
+    pass for weather.
+    """
+    _require_cover(field, grid, quantity)
+    values = field.values.reshape(len(field), -1)
+    missing = np.isnan(values)
+    weights = weights_for(field, grid, regridder, cache) @ sparse.diags_array(
+        1.0 * ~missing.all(axis=0)
+    )
+    covered = weights.sum(axis=1)
+    covered[covered == 0] = np.nan
+    means = (weights @ np.nan_to_num(values).T).T / covered
+    means[0.01 * covered < (weights @ missing.T).T] = np.nan
+    return CoarseField(field["time"].values, means, field.attrs["credits"])
+
+
+def coarsen_target(
+    record: Record, grid: CoarseGrid, regridder: str, cache: Cache, *, train: Years
+) -> CoarseField:
+    """The target averaged over the sites that it has, in the cells that hold any.
+
+    Wet and dry sites come and go in a gauge network, so a month's sites give the ratio to their
+    own normal, and that ratio scales the normal of the whole cell.
+    """
+    sites = record.sites
+    near = grid.whole_cells.holds(sites.lat, sites.lon)
+    cell = grid.cell_of(sites.lat, sites.lon)
+    if sites.is_rectilinear and min(sites.shape) > 1:
+        frame = xr.DataArray(
+            np.empty(sites.shape), [("lat", sites.frame_lat), ("lon", sites.frame_lon)]
+        )
+        weights = weights_for(frame, grid, regridder, cache)[:, sites.index]
+    else:
+        weights = sparse.csr_array(
+            (sites.area * near, (cell, np.arange(len(sites)))), (grid.size, len(sites))
+        )
+    training = within(record.months, train)
+    normal = (
+        monthly_mean(record.values[training], record.months[training])[record.months % 12] + 1e-3
+    )
+    valid = np.isfinite(record.values)
+    found, expected, whole = (
+        (weights @ part.T).T for part in (np.nan_to_num(record.values), normal * valid, normal)
+    )
+    with np.errstate(invalid="ignore", divide="ignore"):
+        overall = found.sum(axis=1, keepdims=True) / expected.sum(axis=1, keepdims=True)
+        means = np.where(expected > 0, found / expected, overall) * whole / weights.sum(axis=1)
+    means[:, ~np.isin(np.arange(grid.size), cell[near])] = np.nan
+    return CoarseField(record.months, means, record.credits)
+
+
+def _require_cover(field: xr.DataArray, grid: CoarseGrid, quantity: str) -> None:
+    """The field must cover the box, though not the whole of each coarse cell."""
+    where = list_paths(list(field.attrs["credits"]))
+    lat, lon = source_edges(field)
+    if lat.ndim == 2:
+        ring = [np.concatenate([c[0], c[:, -1], c[-1, ::-1], c[::-1, 0]]) for c in (lon, lat)]
+        footprint = shapely.make_valid(shapely.Polygon(np.transpose(ring)))
+    elif min(np.ptp(lat), np.ptp(lon)) == 0:
+        raise InputError(
+            f"{where}: {quantity} has a single row or column and no cell bounds, so the area that "
+            "it covers is unknown. Supply at least two cells each way."
+        )
+    else:
+        # A source on the far side of the Earth has cells both east and west of the box.
+        steps = np.diff(field["lon"].values)
+        holed = len(steps) > 1 and steps.max() > 5 * steps.min()
+        footprint = shapely.Polygon() if holed else shapely.box(lon[0], lat[0], lon[-1], lat[-1])
+    rows, columns = grid.lat_edges.clip(*grid.box.lat), grid.lon_edges.clip(*grid.box.lon)
+    needed = shapely.box(columns[:-1], rows[:-1, None], columns[1:], rows[1:, None])
+    uncovered = int((~shapely.covers(footprint.buffer(1e-3), needed)).sum())
+    if uncovered:
+        (south, north), (west, east) = grid.box.lat, grid.box.lon
+        raise InputError(
+            f"{where}: {quantity} leaves {uncovered} of {grid.size} coarse cells uncovered in the "
+            f"box lat [{south:g}, {north:g}], lon [{west:g}, {east:g}]. "
+            "Supply a larger area, or give the predictor a smaller `box:`."
+        )
+
+
+def require_like_target(field: CoarseField, record: Record, home: CoarseGrid, years: Years) -> None:
+    """Refuse precipitation of another order than the target's, before standardising hides it."""
+    sites, calendar = record.sites, np.unique(record.months % 12)
+    rows = within(field.months, years) & np.isin(field.months % 12, calendar)
+    if not rows.any():
+        return
+    own = area_mean(
+        monthly_mean(field.values[rows], field.months[rows])[:, home.cell_of(sites.lat, sites.lon)],
+        sites.area,
+    )
+    ratio = np.nanmean(own) / np.nanmean(
+        area_mean(monthly_mean(record.values, record.months), sites.area)
+    )
+    if not 1 / LARGEST_PRECIPITATION_RATIO < ratio < LARGEST_PRECIPITATION_RATIO:
+        raise InputError(
+            f"{field.where}: its pr is {ratio:.3g} times that of {list_paths(list(record.credits))}. "
+            "One of the two is not in the units it states: correct the file, or set `units:` under `target:`."
+        )

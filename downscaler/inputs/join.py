@@ -1,0 +1,79 @@
+"""Joining the files of one record along time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+
+from downscaler.errors import InputError
+from downscaler.inputs.variables import LARGEST_PRECIPITATION_RATIO
+from downscaler.months import label
+
+
+@dataclass(frozen=True)
+class Piece:
+    path: str
+    field: xr.DataArray
+    credit: dict[str, str]
+
+
+def join(pieces: Sequence[Piece], quantity: str) -> xr.DataArray:
+    """One record, without wholly empty months. Files may overlap where they agree."""
+    first = pieces[0]
+    months = np.unique(np.concatenate([piece.field["time"].values for piece in pieces]))
+    values = np.full((len(months), *first.field.shape[1:]), np.nan)
+    origin = np.zeros(len(months), dtype=int)
+    for number, piece in enumerate(pieces):
+        _require_same_grid(first, piece)
+        rows = np.searchsorted(months, piece.field["time"].values)
+        known, new = values[rows], piece.field.values
+        # Files packed into 16 bits with different scales agree only this far.
+        spread = np.nanmax(new, initial=-np.inf) - np.nanmin(new, initial=np.inf)
+        differs = (np.abs(known - new) > 1e-3 * max(spread, 1e-3)).reshape(
+            len(rows), known[:1].size
+        )
+        if differs.any():
+            row = rows[differs.any(axis=1)][0]
+            raise InputError(
+                f"{pieces[origin[row]].path} and {piece.path} disagree on {quantity} in "
+                f"{label(months[row])}. Keep only one of them."
+            )
+        values[rows] = np.where(np.isnan(known), new, known)
+        origin[rows] = number
+    if quantity == "pr":
+        _require_alike_amounts(pieces)
+    coords = {**first.field.drop_vars("time").coords.variables, "time": months}
+    attrs = first.field.attrs | {"credits": {piece.path: piece.credit for piece in pieces}}
+    return xr.DataArray(values, coords, first.field.dims, attrs=attrs).dropna("time", how="all")
+
+
+def _require_same_grid(first: Piece, other: Piece) -> None:
+    same = first.field.shape[1:] == other.field.shape[1:] and all(
+        np.allclose(first.field[axis], other.field[axis], rtol=0, atol=1e-3)
+        for axis in ("lat", "lon")
+    )
+    if not same:
+        raise InputError(
+            f"{first.path} and {other.path} are on different grids or areas. "
+            "Name only files that belong to one record."
+        )
+
+
+def _require_alike_amounts(pieces: Sequence[Piece]) -> None:
+    """Precipitation has no narrow believable range, so each file is held against the others."""
+    monthly = [piece.field.mean(piece.field.dims[1:]).dropna("time") for piece in pieces]
+    if len(pieces) < 2 or not sum(map(len, monthly)):
+        return
+    typical = xr.concat(monthly, "time")
+    typical = typical.groupby(typical["time"] % 12).median()
+    for piece, amounts in zip(pieces, monthly, strict=True):
+        expected = typical.sel(time=amounts["time"].values % 12).values.sum()
+        # One month can be far from normal, so a short file is allowed more.
+        limit = LARGEST_PRECIPITATION_RATIO * (1 if len(amounts) >= 12 else 15)
+        ratio = amounts.values.sum() / expected if expected > 0.2 * len(amounts) else 1.0
+        if not 1 / limit < ratio < limit:
+            raise InputError(
+                f"{piece.path}: its pr is {ratio:.3g} times that of the record's other files. "
+                "One of them is not in the units it states: correct or remove it."
+            )

@@ -1,0 +1,95 @@
+"""Basin outlines: GeoJSON, GeoPackage or shapefile, in any CRS."""
+
+import os
+import sys
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+from downscaler.errors import InputError
+from downscaler.inputs.files import expand, reading
+from downscaler.inputs.sites import EARTH_RADIUS, Sites
+from downscaler.inputs.space import contiguous, wrap
+from downscaler.job import Box
+
+NAME_FIELDS = ("name", "subbasin", "basin", "hybas_id", "id")
+
+
+def read_outlines(path: str) -> dict[str, Any]:
+    """Polygons in degrees by name. Features that share a name are joined."""
+    # Conda's GDAL finds its database of coordinate systems only in an activated environment.
+    if (database := Path(sys.prefix, "share", "proj")).is_dir():
+        os.environ.setdefault("PROJ_DATA", str(database))
+    import geopandas
+
+    with reading(path), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # GDAL's remarks on ring order and the like
+        frame = geopandas.read_file(expand([path])[0])
+    if "geometry" not in frame or not frame.geom_type.isin(["Polygon", "MultiPolygon"]).any():
+        raise InputError(
+            f"{path}: holds no polygon. Supply the outline as an area, not as lines or points."
+        )
+    frame = frame[frame.geom_type.isin(["Polygon", "MultiPolygon"])]
+    if frame.crs is not None:
+        frame = frame.to_crs("EPSG:4326")
+    if not (np.abs(frame.total_bounds) <= [360, 90, 360, 90]).all():
+        raise InputError(
+            f"{path}: its coordinates are not degrees, and it does not say what they are. "
+            "Save it with its coordinate system; a shapefile needs its .prj file."
+        )
+    fields = {str(column).lower(): column for column in frame}
+    field = next((fields[name] for name in NAME_FIELDS if name in fields), None)
+    names = frame[field].fillna("unnamed") if field else range(1, len(frame) + 1)
+    parts: dict[str, list[Any]] = {}
+    for name, polygon in zip(names, frame.geometry, strict=True):
+        parts.setdefault(str(name), []).append(polygon)
+    centre = contiguous(shapely.get_coordinates(frame.geometry)[:, 0]).mean()
+    return {name: _joined(polygons, centre) for name, polygons in parts.items()}
+
+
+def read_outline(path: str) -> Any:
+    return shapely.union_all(list(read_outlines(path).values()))
+
+
+def _joined(polygons: list[Any], centre: float) -> Any:
+    moved = shapely.transform(polygons, lambda xy: np.c_[wrap(xy[:, 0], centre), xy[:, 1]])
+    return shapely.union_all(shapely.make_valid(moved))
+
+
+def bounding_box(outline: Any) -> Box:
+    west, south, east, north = outline.bounds
+    return Box(lat=(south, north), lon=(west, east))
+
+
+def share_inside(outline: Any, sites: Sites) -> NDArray:
+    """The share of each cell within the outline; 0 or 1 for gauges and curvilinear cells."""
+    lon = wrap(sites.lon, outline.centroid.x)
+    shapely.prepare(outline)
+    if not sites.is_rectilinear:
+        return shapely.intersects_xy(outline, lon, sites.lat).astype(float)
+    rows, columns = np.unravel_index(sites.index, sites.shape)
+    lat_edges, lon_edges = sites.edges
+    shift = lon - sites.lon
+    cells = shapely.box(
+        lon_edges[columns] + shift,
+        lat_edges[rows],
+        lon_edges[columns + 1] + shift,
+        lat_edges[rows + 1],
+    )
+    share = shapely.contains(outline, cells).astype(float)
+    cut = shapely.intersects(outline, cells) & (share == 0)
+    share[cut] = shapely.area(shapely.intersection(outline, cells[cut])) / shapely.area(cells[cut])
+    return np.where(share > 1e-6, share, 0)
+
+
+def area_of(outline: Any) -> float:
+    """In km², on the sphere that the cells' areas use."""
+    equal_area = shapely.transform(
+        shapely.segmentize(outline, 0.1),
+        lambda xy: np.c_[np.radians(xy[:, 0]), np.sin(np.radians(xy[:, 1]))],
+    )
+    return float(EARTH_RADIUS**2 * equal_area.area)

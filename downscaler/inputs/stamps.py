@@ -1,0 +1,118 @@
+"""Time stamps of any calendar and step, and how they become months."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+import cftime
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+
+from downscaler.errors import InputError
+from downscaler.months import days_in, label, month_of
+
+TIME_NAMES = ("time", "valid_time", "date", "t")
+LEAST_SHARE_OF_MONTH = 0.9  # a month with fewer of its steps is missing
+
+
+@dataclass(frozen=True)
+class Stamps:
+    months: NDArray[np.int64]  # [step]
+    days: NDArray[np.float64]  # [step], since any origin
+    days_in_month: NDArray[np.float64]  # [step], in the source's own calendar
+
+    @classmethod
+    def of_dates(cls, dates: NDArray[np.datetime64]) -> "Stamps":
+        months = month_of(dates)
+        return cls(months, dates.astype("datetime64[s]").astype(np.int64) / 86400, days_in(months))
+
+    @cached_property
+    def step_days(self) -> float:
+        steps = np.diff(np.unique(self.days))
+        return float(np.median(steps)) if len(steps) else 30.0
+
+    @property
+    def is_monthly(self) -> bool:
+        return self.step_days > 27
+
+    @property
+    def steps_in_month(self) -> NDArray[np.float64]:
+        return np.maximum(np.round(self.days_in_month / self.step_days), 1)
+
+    def check(self, where: str) -> None:
+        """Refuse repeated stamps, and steps that do not divide into months."""
+        keys = self.months if self.is_monthly else self.days
+        repeated = pd.Index(keys).duplicated()
+        if repeated.any():
+            raise InputError(
+                f"{where}: the time axis repeats itself in {label(self.months[repeated][0])}. "
+                "Remove the repeated steps."
+            )
+        if not (self.is_monthly or self.step_days <= 1.01 or round(self.step_days) in (5, 10)):
+            raise InputError(
+                f"{where}: steps of {self.step_days:g} days do not divide into months. "
+                "Supply monthly, ten-day, five-day, daily or finer values."
+            )
+
+    def average(self, values: NDArray, steps: NDArray) -> tuple[NDArray, NDArray]:
+        """The months, and the monthly means, of `values`, whose rows are these `steps`."""
+        order = np.argsort(self.months[steps], kind="stable")
+        values, steps = values[order], steps[order]
+        months, starts = np.unique(self.months[steps], return_index=True)
+        if self.is_monthly:
+            return months, values
+        valid = np.isfinite(values)
+        count = np.add.reduceat(valid, starts, dtype=np.int32)
+        total = np.add.reduceat(np.where(valid, values, 0), starts, dtype=np.float64)
+        needed = LEAST_SHARE_OF_MONTH * self.steps_in_month[steps][starts]
+        return months, np.where((needed <= count.T).T, total / np.maximum(count, 1), np.nan)
+
+
+def time_dimension(array: xr.DataArray) -> str | None:
+    for name in map(str, array.dims):
+        attrs = array[name].attrs
+        if name.lower() in TIME_NAMES or " since " in str(attrs.get("units", "")):
+            return name
+    return None
+
+
+def read_stamps(dataset: xr.Dataset, name: str, *, ends_step: bool, where: str) -> Stamps:
+    """Decode a raw time axis, from its bounds where it has them.
+
+    `ends_step` says that a stamp finer than daily closes its step, as in ERA5's accumulations.
+    """
+    axis = dataset[name]
+    numbers, units = axis.values, str(axis.attrs.get("units", ""))
+    calendar = str(axis.attrs.get("calendar", "standard")).lower()
+    bounds = dataset.variables.get(axis.attrs.get("bounds", ""))
+    if bounds is not None:
+        units = str(bounds.attrs.get("units", units))
+        numbers = bounds.transpose(name, ...).values.astype(float).mean(axis=1)
+    try:
+        if origin := re.match(r"months since (\d+)-(\d+)", units):
+            first = np.datetime64(f"{int(origin[1]):04d}-{int(origin[2]):02d}")
+            return Stamps.of_dates(first + np.floor(numbers).astype(int))
+        if " since " not in units:
+            return Stamps.of_dates(pd.to_datetime(numbers.astype(str), format="%Y%m%d").values)
+        stamps = _decode(numbers, units, calendar)
+        if ends_step and bounds is None and stamps.step_days < 0.99:
+            stamps = _decode(numbers - np.diff(np.unique(numbers)).min() / 2, units, calendar)
+    except (ValueError, TypeError, OverflowError) as error:
+        raise InputError(
+            f"{where}: the time axis '{name}' (units '{units}') cannot be read as dates. "
+            "Give it CF units such as 'days since 1850-01-01'."
+        ) from error
+    if bounds is not None and np.ptp(_decode(np.ravel(bounds[0]), units, calendar).days) > 32:
+        raise InputError(f"{where}: each step spans more than a month. Supply monthly values.")
+    return stamps
+
+
+def _decode(numbers: NDArray, units: str, calendar: str) -> Stamps:
+    dates = cftime.num2date(numbers, units, calendar)
+    months = np.array([12 * date.year + date.month - 1 for date in dates], dtype=np.int64)
+    _, firsts, inverse = np.unique(months, return_index=True, return_inverse=True)
+    lengths = np.array([dates[first].daysinmonth for first in firsts], dtype=float)
+    start, next_one = cftime.num2date([0, 1], units, calendar)
+    return Stamps(months, numbers * ((next_one - start).total_seconds() / 86400), lengths[inverse])

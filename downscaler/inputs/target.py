@@ -1,0 +1,127 @@
+"""The target: observed fine-scale precipitation as `[month, site]`."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from downscaler import job
+from downscaler.errors import InputError
+from downscaler.inputs import outlines
+from downscaler.inputs.fields import Request, list_paths, read_field
+from downscaler.inputs.files import expand, is_table
+from downscaler.inputs.series import read_series
+from downscaler.inputs.sites import Sites
+from downscaler.months import describe
+
+MOST_SITES = 200_000
+LEAST_YEARS = 3  # with a value in each calendar month, for a site to be fitted
+DRIEST_MEAN = 0.005  # mm/day over a whole region, about 2 mm a year
+
+
+@dataclass(frozen=True)
+class Record:
+    months: NDArray[np.int64]  # ascending; may have gaps
+    values: NDArray[np.float64]  # [month, site], mm/day, NaN where missing
+    sites: Sites
+    credits: dict[str, dict[str, str]]
+    left_out: int = 0  # sites with some values, but too few
+
+    def during(self, keep: NDArray[np.bool_]) -> "Record":
+        return replace(self, months=self.months[keep], values=self.values[keep])
+
+
+def read_target(target: job.Target, region: job.Region, periods: job.Periods) -> Record:
+    """The fitted years at the region's sites that have enough values in the training years."""
+    paths = expand(target.paths)
+    where = list_paths(paths)
+    outline = outlines.read_outline(region.outline) if region.outline else None
+    box = region.box or (outlines.bounding_box(outline) if outline else None)
+    record = read_record(paths, target, box, (periods.fitted[0], periods.fitted[-1]))
+    record = record.during(np.isin(record.months // 12, periods.fitted))
+    sites = record.sites
+    inside = np.ones(len(sites), dtype=bool)
+    if region.box:
+        inside &= region.box.holds(sites.lat, sites.lon)
+    if outline:
+        inside &= outlines.share_inside(outline, sites) > 0
+    if not inside.any():
+        raise InputError(
+            f"{where}: no site lies in the region. Check `region:`, and that lat and lon are not swapped."
+        )
+    valid = np.isfinite(record.values) & inside
+    record, valid = record.during(valid.any(axis=1)), valid[valid.any(axis=1)]
+    _require_years(record.months, periods, where)
+    training = (record.months // 12 >= periods.train[0]) & (record.months // 12 <= periods.train[1])
+    counts = [
+        valid[training & (record.months % 12 == m)].sum(axis=0) for m in set(record.months % 12)
+    ]
+    keep = np.min(counts, axis=0) >= LEAST_YEARS
+    if not keep.any():
+        raise InputError(
+            f"{where}: no site has {LEAST_YEARS} values for each calendar month in "
+            f"{periods.train[0]}-{periods.train[1]}. Lengthen `periods.train`."
+        )
+    if keep.sum() > MOST_SITES:
+        raise InputError(
+            f"{where}: {keep.sum():,} sites pass the limit of {MOST_SITES:,}. Set a smaller `region:`."
+        )
+    values = record.values[:, keep]
+    if np.nanmean(values) < DRIEST_MEAN:
+        raise InputError(
+            f"{where}: the mean precipitation is {np.nanmean(values):.2g} mm/day, less than in any "
+            "desert. The stated units are wrong: set `units:` under `target:`."
+        )
+    sites = sites.subset(keep)
+    left_out = int((valid.any(axis=0) & ~keep).sum())
+    record = Record(
+        record.months, values, _trimmed(sites) if box else sites, record.credits, left_out
+    )
+    return record.during(np.isfinite(values).any(axis=1))
+
+
+def read_record(
+    paths: list[str], target: job.Target, box: job.Box | None, years: tuple[int, int] | None
+) -> Record:
+    if all(map(is_table, paths)):
+        frame, positions = read_series(paths, target)
+        sites = Sites.of_positions(positions)
+        order = np.argsort(sites.index)
+        values = frame.to_numpy(dtype=float)[:, order]
+        return Record(
+            frame.index.to_numpy(), values, sites.subset(order), {path: {} for path in paths}
+        )
+    field = read_field(
+        paths, Request("pr", box=box, years=years, units=target.units, name=target.name)
+    )
+    sites = Sites.of_grid(field["lat"].values, field["lon"].values)
+    return Record(
+        field["time"].values, sites.from_frame(field.values), sites, field.attrs["credits"]
+    )
+
+
+def _require_years(months: NDArray, periods: job.Periods, where: str) -> None:
+    """Gaps within the record are fitted around; periods that reach beyond it are a mistake."""
+    wanted = np.array(periods.fitted)
+    held = months // 12
+    beyond = wanted[(wanted < held.min(initial=9999)) | (wanted > held.max(initial=0))]
+    if len(beyond):
+        missing = describe((12 * beyond[:, None] + np.arange(12)).ravel())
+        raise InputError(
+            f"{where}: has no precipitation for {missing}. "
+            "Shorten `periods.train` and `periods.test`, or add the files for those years."
+        )
+
+
+def _trimmed(sites: Sites) -> Sites:
+    """Without the empty border of a regional cut, unless that leaves the cell size unknown."""
+    if not sites.is_rectilinear:
+        return sites
+    places = np.unravel_index(sites.index, sites.shape)
+    spans = []
+    for place, size in zip(places, sites.shape, strict=True):
+        first = max(min(place.min(), size - 2), 0)
+        spans.append(slice(first, max(place.max() + 1, first + 2)))
+    lat, lon = sites.frame_lat[spans[0]], sites.frame_lon[spans[1]]
+    index = (places[0] - spans[0].start) * len(lon) + places[1] - spans[1].start
+    return replace(sites, frame_lat=lat, frame_lon=lon, index=index)

@@ -1,0 +1,113 @@
+"""From a file's numbers to monthly means in the product's units."""
+
+import re
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from downscaler.errors import InputError
+from downscaler.inputs.stamps import Stamps
+from downscaler.inputs.variables import GRAVITY, VARIABLES
+
+MISSING_CODES = np.array(
+    [-9, -9.9, -9.99, -99, -99.9, -99.99, -999, -999.9, -999.99, -9999, -9999.9, -9999.99, -99999,
+     -32767, -32768],
+    dtype=np.float32,
+)  # fmt: skip
+NO_PRECIPITATION_CODES = np.array([999.9, 9999, 9999.9, 99999], dtype=np.float32)
+WETTEST_MONTH = 400.0  # mm/day; the world record is about 300
+_SPELLINGS = {"gpm": "m", "millibars": "hPa", "mb": "hPa", "degk": "K", "deg_c": "degC",
+              "deg c": "degC", "°c": "degC", "c": "degC", "degrees celsius": "degC",
+              "m of water equivalent": "m", "kelvin": "K"}  # fmt: skip
+_PER_MONTH = re.compile(r"\s*(/|per)\s*(month|mon|mo)$|\s+(month|mon)(\*\*|\^)?-1$", re.IGNORECASE)
+
+
+@cache
+def _quantity(units: str) -> Any:
+    from cf_xarray.units import units as registry
+
+    spelled = _SPELLINGS.get(units.strip().lower(), units.strip())
+    if re.match(r"(mm|cm)\b", spelled, re.IGNORECASE):
+        spelled = spelled.lower()  # nobody measures rain in megametres
+    return registry.Quantity(1.0, spelled)
+
+
+def _parse(units: str, where: str) -> Any:
+    try:
+        return _quantity(units)
+    except Exception as error:  # pint's parser raises many unrelated kinds
+        raise InputError(
+            f"{where}: the units '{units}' are not understood. Give them in the job with `units:`."
+        ) from error
+
+
+def mask_missing_codes(values: NDArray, variable: str) -> NDArray:
+    """Turn the codes that files use without declaring them into NaN."""
+    codes = MISSING_CODES
+    if VARIABLES[variable].believable[0] < 0:
+        codes = codes[codes <= -999]  # -9 is a real wind speed
+    if variable == "pr":
+        codes = np.concatenate([codes, NO_PRECIPITATION_CODES])
+    with np.errstate(over="ignore"):
+        missing = (np.abs(values) > 1e19) | np.isin(values.astype(np.float32), codes)
+    return np.where(missing, np.nan, values)
+
+
+def convert(values: NDArray, variable: str, units: str, where: str) -> NDArray:
+    """Any variable but precipitation, in the units of `VARIABLES`."""
+    source, target = _parse(units, where), _quantity(VARIABLES[variable].units)
+    if variable in ("zg", "orog") and source.check("[length]**2 / [time]**2"):
+        return values * source.m_as("m2 s-2") / GRAVITY
+    if variable == "prw" and source.check("[length]"):
+        return values * source.m_as("mm")
+    if not source.is_compatible_with(target):
+        raise InputError(
+            f"{where}: '{units}' cannot be converted to {VARIABLES[variable].units}. "
+            "Give the right units in the job with `units:`."
+        )
+    return type(source)(values, source.units).m_as(target.units)
+
+
+def precipitation_factor(units: str, stamps: Stamps, *, ecmwf: bool, where: str) -> NDArray:
+    """For each time step, what turns its value into mm/day.
+
+    A depth with no time is the total of its step, except that ECMWF's monthly `tp` is labelled
+    `m` and holds metres per day.
+    """
+    depth_units, per_month = _PER_MONTH.subn("", units)
+    amount = _parse(depth_units, where)
+    if "[mass]" in amount.dimensionality:
+        amount = amount / (1000 * _quantity("kg m-3"))
+    ones = np.ones(len(stamps.months))
+    if amount.check("[length] / [time]") and not per_month:
+        return amount.m_as("mm/day") * ones
+    if not amount.check("[length]"):
+        raise InputError(
+            f"{where}: '{units}' is no unit of precipitation. "
+            "Give the right one in the job, such as `units: mm/day`."
+        )
+    depth = amount.m_as("mm")
+    if per_month:
+        return depth / stamps.days_in_month
+    if ecmwf and stamps.is_monthly:
+        return depth * ones
+    if ecmwf and stamps.step_days > 1.01 / 24:
+        raise InputError(
+            f"{where}: ERA5's `m` may mean metres per hour or per day in data that is neither "
+            "hourly nor monthly. Say which, with `units: m/hour` or `units: m/day`."
+        )
+    return depth * stamps.steps_in_month / stamps.days_in_month
+
+
+def checked_precipitation(values: NDArray, where: str) -> NDArray:
+    """Monthly mm/day with the rounding noise below zero removed."""
+    lowest, highest = np.nanmin(values, initial=0), np.nanmax(values, initial=0)
+    if lowest < -0.02 or highest > WETTEST_MONTH:
+        raise InputError(
+            f"{where}: a monthly mean of {lowest if lowest < -0.02 else highest:.4g} mm/day is "
+            "impossible. Check the units, and that the file holds amounts rather than anomalies; "
+            "if the value marks a gap, blank it."
+        )
+    return np.maximum(values, 0)

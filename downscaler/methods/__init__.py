@@ -1,0 +1,1 @@
+"""The statistical models: fitted on features and observations, they draw members."""

@@ -1,0 +1,117 @@
+"""What every method is given, and what it must offer."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from downscaler import job
+from downscaler.inputs.sites import Sites
+from downscaler.metrics.cycles import mean_cycle, spread_cycle
+from downscaler.metrics.warp import Warp
+from downscaler.predictors.features import Features
+from downscaler.storage import Array
+
+# Like the built-in. Heavy work goes through it, so that it runs on the workers.
+Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
+INNER_FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Training:
+    latent: NDArray  # [month, site], warped precipitation; NaN where missing
+    features: Features
+    sites: Sites
+    static: dict[str, NDArray]  # [site] each
+    warp: Warp
+
+    @property
+    def months(self) -> NDArray:
+        return self.features.months
+
+    def during(self, keep: NDArray) -> "Training":
+        return replace(self, latent=self.latent[keep], features=self.features.during(keep))
+
+
+@dataclass(frozen=True)
+class Seasons:
+    """Each site's seasonal mean and scale in latent space."""
+
+    mean: Array  # [12, site]
+    scale: Array
+
+    @classmethod
+    def fit(cls, data: Training, *, seasonal_scale: bool = False) -> "Seasons":
+        mean = mean_cycle(data.latent, data.months)
+        anomalies = data.latent - mean[data.months % 12]
+        return cls(mean, spread_cycle(anomalies, data.months, seasonal=seasonal_scale))
+
+    def remove(self, latent: NDArray, months: NDArray) -> NDArray:
+        return (latent - self.mean[months % 12]) / self.scale[months % 12]
+
+    def restore(self, anomalies: NDArray, months: NDArray) -> NDArray:
+        return self.mean[months % 12] + self.scale[months % 12] * anomalies
+
+
+class Method(ABC):
+    """A regression from features to latent precipitation.
+
+    A method is a frozen dataclass of `Array`s and plain values, which is all that saving and
+    loading need. The `Emulator` adds the noise that turns its predictions into members.
+    """
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, data: Training, options: job.Method, map_: Map) -> tuple[Self, NDArray]:
+        """The method fitted on all the data, and its predictions of years that it had not seen."""
+
+    @abstractmethod
+    def predict(self, features: Features) -> NDArray:
+        """[month, site] latent means."""
+
+    def uncertainty(self, features: Features) -> "FunctionUncertainty | None":
+        """The posterior about `predict`, if the method can draw from it. If not, noise covers it."""
+        return None
+
+    def describe(self) -> dict[str, Any]:
+        """What the fit chose, for `skill.json` and the log."""
+        return {}
+
+    def maps(self) -> dict[str, NDArray]:
+        """[site] read-outs, saved with the evaluation."""
+        return {}
+
+
+class FunctionUncertainty(ABC):
+    @abstractmethod
+    def variance(self) -> NDArray:
+        """[month, site]."""
+
+    @abstractmethod
+    def draw(self, rng: np.random.Generator) -> NDArray:
+        """[month, site] float32: one function's departure from the posterior mean."""
+
+
+def year_blocks(months: NDArray, count: int = INNER_FOLDS) -> list[NDArray]:
+    """Masks over `months` of consecutive blocks of whole years."""
+    years = np.unique(months // 12)
+    return [np.isin(months // 12, block) for block in np.array_split(years, min(count, len(years)))]
+
+
+def held_out_predictions(refit: Callable[[Training], Method], data: Training, map_: Map) -> NDArray:
+    """[month, site]: each block of years as predicted by a fit on the others."""
+    return np.concatenate(
+        list(map_(partial(_predict_block, refit, data), year_blocks(data.months)))
+    )
+
+
+def _predict_block(refit: Callable[[Training], Method], data: Training, block: NDArray) -> NDArray:
+    return refit(data.during(~block)).predict(data.features.during(block))
+
+
+def on_a_worker(map_: Map, function: Callable[[Any], Any], argument: Any) -> Any:
+    return next(iter(map_(function, [argument])))

@@ -1,0 +1,1 @@
+"""Scores and small statistics, which any stage may use."""

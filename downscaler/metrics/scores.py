@@ -1,0 +1,58 @@
+"""Scores of ensembles against observations. Members run along the first axis, sorted, NaN last."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def crps(ordered: NDArray, observed: NDArray, *, fair: bool = False) -> NDArray:
+    """The continuous ranked probability score, E|X - y| - E|X - X'| / 2, in the values' units.
+
+    With the members sorted, the sum over pairs is 2 Σ (2i - n - 1) x(i). The fair form (Ferro 2014)
+    leaves out each member's pair with itself, and so does not depend on the ensemble's size.
+    Missing members do not count; a missing observation gives NaN.
+    """
+    present = np.isfinite(ordered)
+    count, known = np.maximum(present.sum(axis=0), 1), np.where(present, ordered, 0)
+    ranks = np.arange(1, len(ordered) + 1, dtype=float)
+    pairs = 2 * np.einsum("i,i...->...", ranks, known) - (count + 1) * known.sum(
+        axis=0, dtype=float
+    )
+    distance = (np.abs(known - observed) * present).sum(axis=0) / count
+    return distance - pairs / (count * np.maximum(count - fair, 1))
+
+
+def quantile(ordered: NDArray, level: float, plotting: float = 0.0) -> NDArray:
+    """Weibull's quantile by default, which a new value exceeds with just the stated chance."""
+    count = (
+        np.isfinite(ordered).sum(axis=0) if np.isnan(ordered[-1]).any() else np.array(len(ordered))
+    )
+    position = np.clip(
+        level * (count + 1 - 2 * plotting) + plotting - 1, 0, np.maximum(count - 1, 0)
+    )
+    below, above = (
+        np.take_along_axis(ordered, np.broadcast_to(rank.astype(int), ordered.shape[1:])[None], 0)[
+            0
+        ]
+        for rank in (np.floor(position), np.ceil(position))
+    )
+    return below + (position % 1).astype(ordered.dtype) * (above - below)
+
+
+def covered(ordered: NDArray, observed: NDArray, level: float = 0.9) -> NDArray:
+    """1 where the central interval holds the observation, 0 where not, NaN where there is none."""
+    low, high = quantile(ordered, (1 - level) / 2), quantile(ordered, (1 + level) / 2)
+    return np.where(np.isnan(observed), np.nan, (low <= observed) & (observed <= high))
+
+
+def rank_share(ordered: NDArray, observed: NDArray, rng: np.random.Generator) -> NDArray:
+    """The observation's rank among the members, from 0 to 1 and uniform if they are calibrated."""
+    below, ties = (ordered < observed).sum(axis=0), (ordered == observed).sum(axis=0)
+    share = (below + rng.random(observed.shape) * (ties + 1)) / (
+        np.isfinite(ordered).sum(axis=0) + 1
+    )
+    return np.where(np.isnan(observed), np.nan, share)
+
+
+def log_loss(mean: NDArray, spread: NDArray, observed: NDArray) -> NDArray:
+    """The negative log density of a Gaussian: ½ log(2π σ²) + (y - μ)² / (2σ²)."""
+    return 0.5 * np.log(2 * np.pi * spread**2) + 0.5 * ((observed - mean) / spread) ** 2

@@ -1,0 +1,46 @@
+"""The one time axis: a month is the integer 12 * year + (0 for January .. 11 for December)."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Years = tuple[int, int]  # first and last, inclusive
+
+SEASONS = ("DJF", "MAM", "JJA", "SON")
+SEASON_OF_MONTH = np.array([0, 0, 1, 1, 1, 2, 2, 2, 3, 3, 3, 0])
+_MONTH_OF_1970 = 12 * 1970
+
+
+def months_of(years: Years) -> NDArray[np.int64]:
+    return np.arange(12 * years[0], 12 * (years[1] + 1))
+
+
+def within(months: NDArray, years: Years) -> NDArray[np.bool_]:
+    return (months >= 12 * years[0]) & (months < 12 * (years[1] + 1))
+
+
+def season_of(months: NDArray) -> NDArray[np.int64]:
+    return SEASON_OF_MONTH[months % 12]
+
+
+def first_days(months: NDArray) -> NDArray[np.datetime64]:
+    """Whole seconds, since nanoseconds end in 2262."""
+    return (months - _MONTH_OF_1970).astype("datetime64[M]").astype("datetime64[s]")
+
+
+def month_of(dates: NDArray) -> NDArray[np.int64]:
+    return dates.astype("datetime64[M]").astype(np.int64) + _MONTH_OF_1970
+
+
+def days_in(months: NDArray) -> NDArray[np.float64]:
+    return (first_days(months + 1) - first_days(months)) / np.timedelta64(1, "D")
+
+
+def label(month: int) -> str:
+    return f"{month // 12:04d}-{month % 12 + 1:02d}"
+
+
+def describe(months: NDArray) -> str:
+    """Ascending months as ranges, such as '2031-01 to 2035-12, 2050-06'."""
+    stretches = np.split(months, np.flatnonzero(np.diff(months) > 1) + 1)
+    ranges = [label(s[0]) + (f" to {label(s[-1])}" if len(s) > 1 else "") for s in stretches]
+    return ", ".join(ranges[:4]) + (f" and {len(ranges) - 4} more" if len(ranges) > 4 else "")

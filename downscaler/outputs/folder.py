@@ -1,0 +1,118 @@
+"""A folder on a file system or an object store, with writes that are whole or absent."""
+
+import json
+import os
+import uuid
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from downscaler.inputs.files import filesystem, is_remote
+
+
+@dataclass(frozen=True)
+class Folder:
+    url: str
+
+    @cached_property
+    def _place(self) -> tuple[Any, str]:
+        fs, root = filesystem(self.url)
+        return fs, root.rstrip("/")
+
+    @property
+    def fs(self) -> Any:
+        return self._place[0]
+
+    @property
+    def is_local(self) -> bool:
+        return not is_remote(self.url)
+
+    def __getstate__(self) -> dict[str, str]:
+        return {"url": self.url}  # a worker connects with its own credentials
+
+    def __truediv__(self, name: str) -> "Folder":
+        return Folder(f"{self.url.rstrip('/')}/{name}")
+
+    def path(self, name: str = "") -> str:
+        return f"{self._place[1]}/{name}".rstrip("/")
+
+    def get(self, name: str, /) -> bytes | None:
+        try:
+            return self.fs.cat_file(self.path(name))
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def __getitem__(self, name: str) -> bytes:
+        return self.fs.cat_file(self.path(name))
+
+    def __setitem__(self, name: str, content: bytes, /) -> None:
+        if not self.is_local:
+            self.fs.pipe_file(self.path(name), content)
+            return
+        final = Path(self.path(name))
+        final.parent.mkdir(parents=True, exist_ok=True)
+        partial = final.with_name(f".{uuid.uuid4().hex}.partial")
+        try:
+            partial.write_bytes(content)
+            partial.replace(final)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def read_json(self, name: str) -> Any:
+        """None if it is absent, or was cut short by a power failure."""
+        try:
+            return json.loads(self.get(name) or b"null")
+        except ValueError:
+            return None
+
+    def write_json(self, name: str, value: object) -> None:
+        self[name] = json.dumps(value, indent=1, ensure_ascii=False).encode()
+
+    def share(self, name: str, source: "Folder", source_name: str, content: bytes) -> None:
+        """Hold `content`, which `source` holds already, without a second copy on disk if possible."""
+        if self.is_local:
+            with suppress(OSError):
+                Path(self.path(name)).parent.mkdir(parents=True, exist_ok=True)
+                os.link(source.path(source_name), self.path(name))
+                return
+        self[name] = content
+
+    def names(self) -> list[str]:
+        self.fs.invalidate_cache()
+        try:
+            entries = self.fs.ls(self.path(), detail=False)
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        return sorted(
+            entry.rstrip("/").rpartition("/")[2] for entry in entries if entry != self.path()
+        )
+
+    def stamps(self) -> dict[str, str]:
+        """Every file below, with its size and its time or entity tag."""
+        self.fs.invalidate_cache()
+        return {
+            name[len(self.path()) + 1 :]: f"{info['size']} {info.get('ETag') or info.get('mtime')}"
+            for name, info in self.fs.find(self.path(), detail=True).items()
+        }
+
+    def remove(self, names: list[str]) -> None:
+        """These files, and the folders that they leave empty."""
+        if not self.is_local:
+            if names:
+                self.fs.rm([self.path(name) for name in names])
+            return
+        for name in names:
+            Path(self.path(name)).unlink(missing_ok=True)
+        for folder, _, _ in os.walk(self.path(), topdown=False):
+            with suppress(OSError):
+                Path(folder).rmdir()
+
+    def clear(self) -> None:
+        self.remove(list(self.stamps()))
+
+    @property
+    def store(self) -> Any:
+        """For xarray and Zarr."""
+        return self.path() if self.is_local else self.url

@@ -1,0 +1,1 @@
+"""The commands: they call the stages in order, and own Dask and the caches."""

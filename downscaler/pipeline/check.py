@@ -1,0 +1,108 @@
+"""`check` and `catalog`: every problem in a job and its inputs, then the plan and its size."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Unpack
+
+from downscaler.analysis.regions import Regions
+from downscaler.errors import InputError, Problems
+from downscaler.inputs.catalog import catalog_text, scan_folder
+from downscaler.inputs.files import filesystem, is_remote
+from downscaler.inputs.runs import Selection
+from downscaler.months import Years
+from downscaler.pipeline.limits import ensemble_bytes, require_within_limits
+from downscaler.pipeline.plan import find_candidates, make_plan, search
+from downscaler.pipeline.project import site_temperature
+from downscaler.pipeline.session import JobLike, Options, open_session
+
+
+@dataclass(frozen=True)
+class Checked:
+    sites: int
+    months: int  # that will be fitted
+    regions: tuple[str, ...]
+    runs: tuple[str, ...] = ()
+    unread: tuple[str, ...] = ()  # remote runs: their values are checked when `run` fetches them
+    left_out: dict[str, str] | None = None
+    members: int = 0
+    years: Years | None = None
+    download_bytes: int = 0  # at most
+    output_bytes: int = 0  # about
+    generated: bool = False
+
+
+def check(job: JobLike, **options: Unpack[Options]) -> Checked:
+    """Read and check all local inputs, and write nothing. Raises `InputError` with every problem."""
+    if not options.get("scheduler") and options.get("workers") is None:
+        options["workers"] = 0  # quicker than starting a cluster
+    with open_session(job, None, **options) as session:
+        problems, record, candidates = Problems(), None, None
+        with problems.collect():
+            session.results.require_writable(
+                ["model", "evaluation", *([session.job.gcms.scenario] if session.job.gcms else [])]
+            )
+        with problems.collect():
+            _ = session.model_fingerprint  # names every missing file
+        with problems.collect():
+            record = session.target
+            regions = Regions.of(session.job.region, record.sites)
+        with problems.collect():
+            credits = session.observations.credits
+        if session.job.gcms:
+            with problems.collect():
+                candidates = find_candidates(session.job)
+        if record is not None and candidates is not None:
+            remote = tuple(
+                run for run in candidates.selection.runs if any(map(is_remote, run.paths))
+            )
+            with problems.collect():
+                require_within_limits(session.job, record, len(candidates.selection.runs))
+            with problems.collect():
+                local = tuple(run for run in candidates.selection.runs if run not in remote)
+                plan = make_plan(
+                    session,
+                    candidates,
+                    local,
+                    temperature=site_temperature(session, candidates) is not None,
+                )
+        problems.raise_any()
+        assert record is not None
+        generated = any("generated" in credit for credit in credits.values())
+        if candidates is None:
+            return Checked(
+                len(record.sites), len(record.months), regions.names, generated=generated
+            )
+        runs = [*(item.run for item in plan.runs), *remote]
+        return Checked(
+            len(record.sites), len(record.months), regions.names, tuple(sorted(map(str, runs))), tuple(map(str, remote)),
+            plan.left_out, len(runs) * session.job.ensemble.draws, session.job.years,
+            sum(_size(path) for run in remote for path in run.paths if is_remote(path)),
+            ensemble_bytes(session.job, len(record.sites), len(runs)), generated,
+        )  # fmt: skip
+
+
+def _size(path: str) -> int:
+    fs, inner = filesystem(path)
+    return fs.du(inner)
+
+
+def search_catalog(job: JobLike, **options: Unpack[Options]) -> Selection:
+    """The runs that the catalog lists with all that the job needs, and what each other model lacks."""
+    with open_session(job, None, **options) as session:
+        return search(session.job, strict=False)
+
+
+def build_catalog(folder: str | os.PathLike, to: str | os.PathLike | None = None) -> str:
+    """Write an Intake-ESM catalog of the model files below a folder, and return its path."""
+    url = os.fspath(folder) if is_remote(os.fspath(folder)) else str(Path(folder).resolve())
+    fs, inner = filesystem(url)
+    if not fs.isdir(inner):
+        raise InputError(f"{url}: no such folder.")
+    path = Path(to or ("catalog.json" if is_remote(url) else f"{url}/catalog.json"))
+    if path.exists() and b"Catalog of models, written by downscaler" not in path.read_bytes():
+        raise InputError(
+            f"{path}: exists and is not a catalog built here. Name another file with --to."
+        )
+    path.write_text(catalog_text(scan_folder(url)))
+    return str(path)

@@ -1,0 +1,1 @@
+"""Coarse fields in, features per month out, by the same code for reanalysis and GCMs."""

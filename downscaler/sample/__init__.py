@@ -1,0 +1,1 @@
+"""A generated world on the Upper Indus grid, with a known true change. None of it is real data."""

@@ -1,0 +1,171 @@
+"""The generated world's equations. They can be evaluated on any grid.
+
+Precipitation is mean × change × (1 + c z)⁵ / E[(1 + c z)⁵] with z standard normal, so its true
+distribution is known in every month. Under warming the monsoon grows, winter dries, c grows, and
+water vapour rises by 7% per kelvin, far faster than precipitation.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.ndimage import gaussian_filter
+from scipy.special import ndtr
+
+from downscaler.inputs.variables import height_of_level
+from downscaler.metrics.linear import with_memory
+from downscaler.randomness import stream
+
+WARMING_BY_2100 = {"ssp126": 1.0, "ssp245": 2.3, "ssp370": 3.7, "ssp585": 5.0}  # K above 2000
+_MODES = 10
+_LOCAL_SHARE = 0.15  # of the variance of z, which only the fine grid has
+_SPREAD = 0.085  # c today; a coefficient of variation of about 0.43
+
+
+def orography(lat: NDArray, lon: NDArray) -> NDArray:
+    """Metres: a plateau with ridges, falling to a plain in the south-west."""
+    plateau = 4300 * np.exp(-(((lat - 34.5) / 5) ** 4) - ((lon - 82) / 10.5) ** 4)
+    return 150 + plateau * (1 + 0.15 * np.sin(2.6 * lat + 1.3 * lon))
+
+
+@dataclass(frozen=True)
+class Climate:
+    """A run of the world: reality, or a GCM's biased account of it."""
+
+    name: str
+    months: NDArray
+    scenario: str = "ssp585"
+    seed: int = 0
+    sensitivity: float = 1.0
+    wetness: float = 1.0
+    variability: float = 1.0
+    warm_bias: float = 0.0
+    fine: bool = False  # whether it resolves ridges and local weather
+
+    @cached_property
+    def warming(self) -> NDArray:
+        """[month, 1, 1] K. The scenarios part in 2015."""
+        years = self.months[:, None, None] / 12
+        future = (WARMING_BY_2100[self.scenario] - 0.3) * (np.maximum(years - 2015, 0) / 85) ** 1.3
+        return self.sensitivity * (0.02 * (np.minimum(years, 2015) - 2000) + future)
+
+    def _season(self, peak: float) -> NDArray:
+        return np.cos(2 * np.pi * (self.months[:, None, None] % 12 + 1 - peak) / 12)
+
+    def _white(self, what: str, *shape: int) -> NDArray:
+        """History is the same in every scenario, and each scenario has its own weather after it."""
+        past = int((self.months < 12 * 2015).sum())
+        parts = (("historical", past), (self.scenario, len(self.months) - past))
+        return np.concatenate(
+            [
+                stream(self.seed, self.name, what, era).standard_normal((n, *shape))
+                for era, n in parts
+            ]
+        )
+
+    @cached_property
+    def _modes(self) -> NDArray:
+        return with_memory(self._white("weather", _MODES), np.full(_MODES, 0.2))
+
+    def weather(self, lat: NDArray, lon: NDArray, shift: float = 0.0) -> NDArray:
+        """[month, lat, lon] waves of unit variance. A `shift` of phase gives a related field."""
+        rank = np.arange(_MODES // 2)[:, None, None]
+        phase = (
+            2
+            * np.pi
+            / (70 / (1 + 1.4 * rank))
+            * (lat * np.sin(2.4 * rank + 1) + lon * np.cos(2.4 * rank + 1))
+            + shift
+        )
+        size = 0.7**rank / np.sqrt((0.49**rank).sum())
+        return np.tensordot(
+            self._modes, np.concatenate([size * np.cos(phase), size * np.sin(phase)]), 1
+        )
+
+    def mean_precipitation(self, lat: NDArray, lon: NDArray) -> NDArray:
+        monsoon = (
+            np.exp(2.2 * (self._season(7.6) - 1)) * 4.5 * np.exp(-0.17 * (lat - 32).clip(-4, None))
+        )
+        winter = (
+            np.exp(1.3 * (self._season(2.5) - 1)) * 3.2 * np.exp(-0.15 * (lon - 73).clip(-3, None))
+        )
+        ridges = 1 + 0.35 * np.sin(2.6 * lat + 1.3 * lon) * self.fine
+        per_kelvin = 0.012 + (0.035 + 0.002 * (lon - 77).clip(-6, 6)) * self._season(7.3)
+        return self.wetness * (0.35 + monsoon + winter) * ridges * np.exp(per_kelvin * self.warming)
+
+    @property
+    def _spread(self) -> NDArray:
+        return _SPREAD * self.variability * (1 + 0.06 * self.warming)
+
+    @property
+    def _fifth_moment(self) -> NDArray:
+        return 1 + 10 * self._spread**2 + 15 * self._spread**4
+
+    def precipitation(self, lat: NDArray, lon: NDArray) -> NDArray:
+        """mm/day."""
+        z = self.weather(lat, lon)
+        if self.fine:
+            local = gaussian_filter(self._white("local", *z.shape[1:]), (0, 1, 1), mode="wrap")
+            z = np.sqrt(1 - _LOCAL_SHARE) * z + np.sqrt(_LOCAL_SHARE) * local / local.std()
+        return (
+            self.mean_precipitation(lat, lon)
+            * np.maximum(1 + self._spread * z, 0) ** 5
+            / self._fifth_moment
+        )
+
+    def chance_below(self, amount: NDArray, lat: NDArray, lon: NDArray) -> NDArray:
+        """The true probability of less than `amount` mm/day, [month, lat, lon]."""
+        relative = amount * self._fifth_moment / self.mean_precipitation(lat, lon)
+        return ndtr((relative**0.2 - 1) / self._spread)
+
+    def field(self, variable: str, lat: NDArray, lon: NDArray, level: float = 0) -> NDArray:
+        """[month, lat, lon] in the product's units."""
+        if variable == "pr":
+            return self.precipitation(lat, lon)
+        height, wet, summer = orography(lat, lon), self.weather(lat, lon), self._season(7)
+        noise = self._white(f"{variable}{level}", 1, 1)
+        tas = (
+            303
+            - 0.5 * np.abs(lat - 10)
+            - 0.0065 * height
+            + 0.3 * lat * summer
+            + self.warming
+            + self.warm_bias
+        )
+        moisture = np.exp(
+            0.07 * self.warming + 0.6 * summer + 0.12 * wet + 0.04 * noise - height / 2500
+        )
+        pressure = 101325 * (1 - height / 44331) ** 5.256 + 80 * noise + 0 * wet
+        match variable:
+            case "tas":
+                return tas - 0.7 * wet + 0.6 * noise
+            case "ts":
+                return (
+                    299.5
+                    + 0.7 * self.warming
+                    + 0.8 * self._modes[:, :1, None]
+                    + 0.4 * noise
+                    + 0 * wet
+                )
+            case "psl":
+                return (
+                    101300
+                    + 25 * (50 - lat) * (1 + 0.5 * self._modes[:, 1:2, None] + 0.5 * noise)
+                    + 0 * wet
+                )
+            case "prw":
+                return 25 * moisture
+            case "huss":
+                return 0.008 * moisture
+            case "ps":
+                return pressure
+        waves = self.weather(lat, lon, shift=level / 400)
+        mean = height_of_level(level) * (
+            1.03 - 0.0012 * lat + 0.01 * summer + 0.0035 * self.warming
+        )
+        return (
+            mean
+            + (40 - level / 35) * (0.3 * noise - waves)
+            + self._white(f"grain{level}", *wet.shape[1:]) * 3
+        )

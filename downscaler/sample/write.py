@@ -1,0 +1,152 @@
+"""Writing the generated world, its outlines, gauges and job into a folder."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import shapely
+import xarray as xr
+
+from downscaler.months import days_in, label, months_of
+from downscaler.randomness import stream
+from downscaler.sample.layouts import Gcm, write_cmip6, write_era5
+from downscaler.sample.world import Climate, orography
+
+OBSERVED_YEARS, MODEL_YEARS = (1980, 2019), (1970, 2100)
+ALL_VARIABLES = ("pr", "tas", "prw", "zg", "huss", "ps", "ts", "psl")
+GCMS = (
+    Gcm(
+        "Generated-A",
+        "noleap",
+        (1.875, 2.5),
+        "gn",
+        1,
+        {"wetness": 1.6, "variability": 0.8, "warm_bias": -3, "sensitivity": 0.8},
+    ),
+    Gcm(
+        "Generated-B",
+        "360_day",
+        (2.5, 3.75),
+        "gn",
+        2,
+        {"wetness": 0.6, "variability": 1.2, "warm_bias": 2},
+    ),
+    Gcm(
+        "Generated-C",
+        "proleptic_gregorian",
+        (2.8125, 2.8125),
+        "gr",
+        1,
+        {"wetness": 2.5, "sensitivity": 1.2},
+    ),
+)
+OUTLINE = shapely.Polygon([(72.4, 34.2), (73.0, 36.3), (75.2, 36.8), (77.9, 35.3), (80.3, 33.2),
+                           (81.6, 31.3), (79.8, 31.9), (76.9, 33.4), (74.6, 34.4)])  # fmt: skip
+JOB = """\
+# A job on generated sample data. None of its numbers describes the real Upper Indus.
+target:
+  paths: [era5/tp_*.nc]
+region: {outline: basin.geojson, subbasins: subbasins.geojson}
+reanalysis:
+  paths: [era5/*.nc]
+  orography: orography.nc
+  resolution: 2
+predictors:
+  - {variable: pr}
+  - {variable: prw, mean: true}
+  - {variable: zg, level: 500, box: {lat: [20, 44], lon: [56, 94]}, eofs: 6}
+periods:
+  train: [1980, 2009]
+  test: [2010, 2019]
+  reference: [1985, 2014]
+  horizons: [[2041, 2070], [2071, 2100]]
+gcms:
+  catalog: CMIP6
+  scenario: ssp585
+extremes:
+  events:
+    - {name: wet_monsoon, months: [6, 7, 8, 9], above: {percentile: 95}}
+    - {name: two_dry_winters, months: [12, 1, 2, 3], below: {percentile: 20}, years: 2}
+ensemble: {draws: 20, seed: 0}
+output: results
+"""
+
+
+def write_world(
+    folder: Path,
+    *,
+    seed: int = 0,
+    step: float = 0.25,
+    models: int = 3,
+    runs: int = 1,
+    scenarios: tuple[str, ...] = ("ssp585",),
+    variables: tuple[str, ...] = ALL_VARIABLES,
+) -> Path:
+    """Returns the job file. `step` is the fine grid's; models past the third repeat the biases."""
+    reality = Climate("reality", months_of(OBSERVED_YEARS), seed=seed, fine=True)
+    _write_gauges(folder, write_era5(folder, reality, variables, step), seed)
+    for number in range(models):
+        gcm = GCMS[number % len(GCMS)]
+        gcm = replace(
+            gcm, name=gcm.name + (str(number // len(GCMS)) if number >= len(GCMS) else "")
+        )
+        for member in (f"r{run + 1}i1p1f{gcm.forcing}" for run in range(runs)):
+            for scenario in scenarios:
+                climate = Climate(
+                    f"{gcm.name} {member}", months_of(MODEL_YEARS), scenario, seed, **gcm.biases
+                )  # type: ignore[arg-type]
+                for variable in variables:
+                    write_cmip6(
+                        folder,
+                        gcm,
+                        member,
+                        climate,
+                        variable,
+                        with_history=scenario == scenarios[0],
+                    )
+    parts = {"West": (70, 75.5), "Middle": (75.5, 78.5), "East": (78.5, 85)}
+    _write_outlines(folder / "basin.geojson", {"Generated basin": OUTLINE})
+    _write_outlines(
+        folder / "subbasins.geojson",
+        {n: OUTLINE & shapely.box(w, 0, e, 90) for n, (w, e) in parts.items()},
+    )
+    (folder / "job.yaml").write_text(JOB)
+    return folder / "job.yaml"
+
+
+def _write_outlines(path: Path, outlines: dict[str, shapely.Geometry]) -> None:
+    features = [
+        {
+            "type": "Feature",
+            "properties": {"name": name, "generated": True},
+            "geometry": outline.__geo_interface__,
+        }
+        for name, outline in outlines.items()
+    ]
+    path.write_text(json.dumps({"type": "FeatureCollection", "features": features}))
+
+
+def _write_gauges(folder: Path, pr: xr.DataArray, seed: int) -> None:
+    """Twenty gauges that catch 80% of their cell's precipitation, with gaps and late starts."""
+    rng = stream(seed, "gauges")
+    cells = pr.stack(cell=("lat", "lon"))
+    inside = np.flatnonzero(shapely.contains_xy(OUTLINE, cells["lon"].values, cells["lat"].values))
+    cells = cells.isel(cell=np.sort(rng.choice(inside, min(20, len(inside)), replace=False)))
+    ids, months = [f"{number + 1:04d}" for number in range(cells.sizes["cell"])], pr["time"].values
+    totals = 0.8 * cells.values * days_in(months)[:, None] * rng.lognormal(-0.005, 0.1, cells.shape)
+    totals[
+        (rng.random(totals.shape) < 0.1)
+        | (np.arange(len(months))[:, None] < rng.integers(-120, 120, len(ids)))
+    ] = np.nan
+    lat, lon = cells["lat"].values, cells["lon"].values
+    tables = {
+        "gauges.csv": pd.DataFrame(totals.round(1), pd.Index(map(label, months), name="date"), ids),
+        "stations.csv": pd.DataFrame(
+            {"lat": lat, "lon": lon, "elevation": orography(lat, lon).round()},
+            pd.Index(ids, name="station"),
+        ),
+    }
+    for name, table in tables.items():
+        (folder / name).write_text("# Generated sample data; not real\n" + table.to_csv())
