@@ -21,7 +21,6 @@ _HOMES = {
     "interpolate": "pipeline.interpolate",
     "load_job": "jobfile",
     "load_model": "outputs.model_files",
-    "mos": "pipeline.mos",
     "perfect_model": "pipeline.perfect_model",
     "report": "pipeline.export",
     "run": "pipeline.run",

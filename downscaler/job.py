@@ -16,9 +16,22 @@ from pydantic import (
 
 from downscaler.errors import suggest
 
-DEFAULT_HORIZONS = ((2041, 2070), (2071, 2100))
+DEFAULT_HORIZONS: tuple[tuple[int, int], ...] = ((2041, 2070), (2071, 2100))
 PERCENTILE_EVENTS = {"wet90": 0.9, "wet95": 0.95, "wet99": 0.99, "dry10": 0.1, "dry05": 0.05}
 _SUFFIXES = ("_error", "_min", "_max", "_by_model")
+METHOD_OPTIONS = {
+    "modal": ("modes",),
+    "single-location": ("form", "sample"),
+    "cluster": ("form", "sample", "clusters", "threshold"),
+    "whole-basin": ("form", "sample"),
+    "non-stationary": ("form", "sample"),
+    "pls": ("components",),
+    "pcr": (),
+    "svr": ("trials",),
+    "random-forest": ("trials",),
+    "mlp": ("trials",),
+    "qdm": (),
+}
 SURFACE_VARIABLES = ("pr", "tas", "tdps", "ts", "prw", "psl", "ps", "huss", "uas", "vas")
 LEVEL_VARIABLES = ("zg", "ta", "hus", "ua", "va")
 
@@ -132,14 +145,14 @@ class Region(Section):
     """Keep the sites in this outline: GeoJSON, GeoPackage or shapefile, in any CRS."""
     subbasins: str | None = None
     """Outlines that each get their own series and extremes, named by a `name` or `id` field."""
-    elevation_bands: float = Field(1000, ge=50)
+    elevation_bands: float = Field(default=1000, ge=50)
     """Height of the elevation bands in metres, where the sites' elevations are known."""
 
 
 class Reanalysis(Section):
     paths: Names = ()
     """Files that hold the predictors."""
-    resolution: float = Field(2.0, ge=0.1, le=30)
+    resolution: float = Field(default=2.0, ge=0.1, le=30)
     """Size of the coarse cells in degrees. Their edges lie at its multiples."""
     regridding: Literal["conservative", "inverse-distance"] = "conservative"
     """Area means, or the four nearest cells weighted by their inverse squared distance."""
@@ -154,7 +167,7 @@ class Predictor(Section):
     """A climate index, computed from `psl` or `ts`, or read from the NOAA PSL file in `path`."""
     static: Literal["elevation", "slope", "angle"] | None = None
     """A property of each site, from the orography. Only the methods with a spatial kernel use it."""
-    level: float | None = Field(None, ge=1, le=1000)
+    level: float | None = Field(default=None, ge=1, le=1000)
     """Pressure in hPa, for `zg`, `ta`, `hus`, `ua` and `va`."""
     box: Box | None = None
     """By default the extent of the target."""
@@ -164,7 +177,7 @@ class Predictor(Section):
     """Keep only the mean over the box."""
     local: bool = False
     """Interpolate the coarse field to each site."""
-    lag: int = Field(0, ge=0, le=24, strict=True)
+    lag: int = Field(default=0, ge=0, le=24, strict=True)
     """Use the value of this many months earlier."""
     path: str | None = None
     """Read it from here, and not from `reanalysis.paths`."""
@@ -193,6 +206,11 @@ class Predictor(Section):
         return self
 
     @property
+    def is_local(self) -> bool:
+        """Whether it has a value at each site: if asked to, or if it is the plain field over them."""
+        return self.local or bool(self.variable and not (self.box or self.mean or self.eofs))
+
+    @property
     def label(self) -> str:
         words = [
             f"{self.variable or self.index or self.static}"
@@ -207,10 +225,37 @@ class Predictor(Section):
 
 
 class Method(Section):
-    name: Literal["modal"] = "modal"
-    """The method."""
-    modes: Count | None = None
+    name: str = "modal"
+    """`modal`, `single-location`, `cluster`, `whole-basin`, `non-stationary`, `pls`, `pcr`, `svr`,
+    `random-forest`, `mlp` or `qdm`."""
+    modes: Count | None = Field(default=None, le=500)
     """`modal`: the number of modes. By default cross-validation chooses it."""
+    form: Literal["anomalies", "paper"] = "anomalies"
+    """Tazi et al.'s four GPs: on seasonal anomalies, or in the paper's exact form."""
+    sample: Count | None = None
+    """Those four: train on this many values, stratified by location. By default on all."""
+    clusters: Count = Field(default=3, le=20)
+    """`cluster`: the number of regimes."""
+    threshold: float = Field(default=0.6, ge=0, le=1)
+    """`cluster`: the membership from which a site trains its regime's GP."""
+    components: Count | None = None
+    """`pls`: the number of components. By default cross-validation chooses it."""
+    trials: Count = Field(default=24, le=1000)
+    """`svr`, `random-forest` and `mlp`: the number of settings that TPE tries."""
+
+    @model_validator(mode="after")
+    def _options_apply(self) -> Self:
+        if self.name not in METHOD_OPTIONS:
+            raise ValueError(
+                f"there is no method '{self.name}'. {suggest(self.name, METHOD_OPTIONS)}"
+            )
+        for option, field in type(self).model_fields.items():
+            if (
+                option not in ("name", *METHOD_OPTIONS[self.name])
+                and getattr(self, option) != field.default
+            ):
+                raise ValueError(f"`{option}` is no option of {self.name}. Remove it.")
+        return self
 
 
 class Periods(Section):
@@ -279,9 +324,9 @@ class Gcms(Section):
 
 
 class Ensemble(Section):
-    draws: Count = Field(30, le=100_000)
+    draws: Count = Field(default=30, le=100_000)
     """Members per GCM run, and in a hindcast, which has at least 20."""
-    seed: int = Field(0, ge=0, strict=True)
+    seed: int = Field(default=0, ge=0, strict=True)
     """Seed of all random draws."""
     temperature: bool = True
     """Also write each run's `tas` at the sites, where the reanalysis and all the runs have it."""
@@ -290,9 +335,9 @@ class Ensemble(Section):
 
 
 class Level(Section):
-    mm: float | None = Field(None, ge=0)
+    mm: float | None = Field(default=None, ge=0)
     """An amount: the total over the event's months."""
-    percentile: float | None = Field(None, ge=0.5, le=99.5)
+    percentile: float | None = Field(default=None, ge=0.5, le=99.5)
     """A percentile of that total in the present day, at each place."""
 
     @model_validator(mode="after")
@@ -311,9 +356,9 @@ class Event(Section):
     """The total is above this."""
     below: Level | None = None
     """The total is below this."""
-    years: Count = Field(1, le=5)
+    years: Count = Field(default=1, le=5)
     """It happens in this many years in a row."""
-    area: float | None = Field(None, gt=0, le=1)
+    area: float | None = Field(default=None, gt=0, le=1)
     """For regions: it happens over this share of the area at once, not in the area's mean."""
 
     @model_validator(mode="after")
@@ -334,9 +379,9 @@ class Event(Section):
 
 
 class Extremes(Section):
-    events: tuple[Event, ...] = Field((), max_length=50)
+    events: tuple[Event, ...] = Field(default=(), max_length=50)
     """Events besides the built-in percentile ones."""
-    water_year_start: int = Field(10, ge=1, le=12)
+    water_year_start: int = Field(default=10, ge=1, le=12)
     """The first month of the water year."""
 
     @field_validator("events")
@@ -355,6 +400,9 @@ class Job(Section):
     method: Method = Method()
     change: Literal["gcm", "predictors"] = "gcm"
     """Whether the slow change is each run's own in `pr`, or what the predictors imply."""
+    mos: str | None = None
+    """Model output statistics: train on the GCMs' own history, and not on the reanalysis. A model's
+    name, `mean` or `bma`."""
     periods: Periods
     gcms: Gcms | None = None
     ensemble: Ensemble = Ensemble()
@@ -366,6 +414,16 @@ class Job(Section):
     @classmethod
     def _named(cls, method: Any) -> Any:
         return {"name": method} if isinstance(method, str) else method
+
+    @model_validator(mode="after")
+    def _usable_predictors(self) -> Self:
+        if all(predictor.static for predictor in self.predictors):
+            raise ValueError("predictors: add one that changes from month to month.")
+        if self.method.name == "qdm" and not any(
+            p.label in ("pr", "pr local") for p in self.predictors
+        ):
+            raise ValueError("qdm needs the predictor `{variable: pr}`. Add it.")
+        return self
 
     @property
     def horizons(self) -> tuple[tuple[int, int], ...]:

@@ -27,7 +27,7 @@ def _look_up(key: str, info: Any) -> NDArray:
 Array = Annotated[np.ndarray, PlainValidator(_look_up), PlainSerializer(_set_aside)]
 
 
-_adapter = cache(TypeAdapter)
+_adapter: Callable[[Any], TypeAdapter] = cache(TypeAdapter)
 
 
 def pack(value: object) -> tuple[bytes, bytes]:

@@ -40,7 +40,7 @@ def reduce_members(
         "mean": np.nansum(members, axis=0, dtype=float) / count,
         "median": scores.quantile(ordered, 0.5),
         "crps": scores.crps(ordered, observed),
-        "crps_fair": scores.crps(ordered, observed, fair=True),
+        "crps_ecdf": scores.crps(ordered, observed, fair=False),
         "log_loss": scores.log_loss(latent_mean, latent_spread, truth.warped),
         "rank": scores.rank_share(ordered, observed, stream("ties", int(truth.months[0]))),
         **{

@@ -1,6 +1,6 @@
 """A trained model: features, emulator and the present-day climate that they make."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -82,7 +82,7 @@ class Model:
     ) -> "Model":
         """Fit and standardise on these years alone."""
         record = observations.target.during(np.isin(observations.target.months // 12, years))
-        warp = Warp.fit(record.values, record.months)
+        warp = Warp.fit(record.values, record.months, pooled=method.form == "paper")
         feature_set, features = FeatureSet.fit(
             observations.predictors, record.sites, observations.home, warp,
             months=record.months, reference=reference, change=change,
@@ -90,6 +90,8 @@ class Model:
         emulator = Emulator.fit(record, warp, features, observations.static, method, map_)
         calendar = tuple(np.unique(record.months % 12).tolist())
         present = _present_day(emulator, feature_set, record, features, reference)
+        if method.form == "paper":  # whose hindcasts are scored as published, uncorrected
+            present = replace(present, hindcast_factor=np.ones_like(present.factor))
         setting = Setting(
             record.sites, observations.home, reference, calendar, method, change, feature_set, present,
             observations.credits,
@@ -150,9 +152,7 @@ def _present_day(
         _simulated(feature_set, calendar, reference, 100, ("moments", n))
         for n in range(_SIMULATED_CENTURIES)
     )
-    first, second = (
-        sum(moments(emulator.given(century)) for century in centuries) / _SIMULATED_CENTURIES
-    )
+    first, second = np.mean([moments(emulator.given(century)) for century in centuries], axis=0)
     # A gauge's gaps are filled with what the emulator expects of them, scaled as its other months are.
     latent = emulator.given(features)
     expected = warp.moments(latent.mean, latent.spread)[0].astype(float)

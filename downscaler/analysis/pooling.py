@@ -19,7 +19,9 @@ def pool(
     models: Iterable[tuple[str, Sequence[RunTallies]]], weights: NDArray, years: NDArray
 ) -> xr.Dataset:
     """Extremes along `place`. `years` [period] are the independent years behind the pooled figures."""
-    means, variances, wet, dry = [], [], [], []
+    means: list[dict] = []
+    variances: list[dict] = []
+    wet, dry = [], []
     for name, runs in models:
         blocks = [tally for run in runs for tally in run]
         share = np.array([tally.draws for tally in blocks]) / sum(tally.draws for tally in blocks)

@@ -17,7 +17,7 @@ _RESAMPLES = 999
 _RELIABILITY_EDGES = np.array([0, 0.02, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 1.001])
 _DISTANCES = np.array([0, 25, 50, 100, 200, 400, 800, 1600])  # km
 _QUANTILES = np.array([1, 5, 10, 20, 30, 40, 50, 60, 70, 80, 90, 95, 98, 99, 99.5]) / 100
-_AVERAGED = ("crps", "crps_fair", *(f"coverage_{level}" for level in COVERAGES))
+_AVERAGED = ("crps", "crps_ecdf", *(f"coverage_{level}" for level in COVERAGES))
 
 
 def _terms(forecast: xr.Dataset) -> dict[str, NDArray]:

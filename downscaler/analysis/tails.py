@@ -73,7 +73,7 @@ def pooled_levels(tails: Sequence[Tail], weights: NDArray) -> dict[str, NDArray]
     density *= weights[:, None, None]
     shares = (density / density.sum(axis=0)).astype(np.float32)
     pooled = _interval(
-        sum(share * tail.errors for share, tail in zip(shares, tails, strict=True)),
+        np.einsum("mrp,mbrp->brp", shares, [tail.errors for tail in tails]),
         sum(t.years for t in tails),
     )
     by_model = np.array([_interval(tail.errors, tail.years) for tail in tails])

@@ -35,6 +35,12 @@ def model_weights(
         ranked = np.concatenate(
             [np.quantile(years[:, column], at) for column, at in enumerate(levels)]
         )
-        forecasts.append(np.cbrt(ranked * observed.mean() / ranked.mean()))
-    weights = bma_weights(np.array(forecasts), np.cbrt(np.concatenate(by_month)))
+        forecasts.append(ranked)
+    weights = precipitation_weights(np.array(forecasts), np.concatenate(by_month))
     return dict(zip(names, weights.tolist(), strict=True))
+
+
+def precipitation_weights(forecasts: NDArray, observed: NDArray) -> NDArray:
+    """Model averaging on cube roots, which are nearly Gaussian, with each model's mean scaled out."""
+    scaled = forecasts * observed.mean() / forecasts.mean(axis=1, keepdims=True)
+    return bma_weights(np.cbrt(scaled), np.cbrt(observed))

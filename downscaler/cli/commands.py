@@ -7,8 +7,11 @@ import typer
 
 import downscaler
 from downscaler.cli import summaries
-from downscaler.cli.options import JobFile, member_numbers, with_job_options
+from downscaler.cli.options import JobFile, listed, member_numbers, with_job_options
 
+Folds = Annotated[
+    int | None, typer.Option(min=2, help="Cross-validate over this many blocks of years.")
+]
 _STYLE: dict[str, Any] = {
     "no_args_is_help": True,
     "rich_markup_mode": None,
@@ -83,13 +86,20 @@ def train(job: JobFile, **options: Any) -> None:
 @with_job_options
 def evaluate(
     job: JobFile,
-    folds: Annotated[
-        int | None, typer.Option(min=2, help="Cross-validate over this many blocks of years.")
+    folds: Folds = None,
+    perfect_model: Annotated[
+        str | None,
+        typer.Option(
+            metavar="MODEL", help="Train on this GCM's own history, and check its future."
+        ),
     ] = None,
     **options: Any,
 ) -> None:
     """Score the method on years that it has not seen, and write evaluation/."""
-    summaries.evaluated(downscaler.evaluate(job, folds=folds, **options))
+    if perfect_model:
+        summaries.perfect(downscaler.perfect_model(job, perfect_model, **options))
+    else:
+        summaries.evaluated(downscaler.evaluate(job, folds=folds, **options))
 
 
 @app.command()
@@ -97,6 +107,31 @@ def evaluate(
 def run(job: JobFile, **options: Any) -> None:
     """Do whatever is not yet done, through to the stores and the report."""
     summaries.projected(downscaler.run(job, **options))
+
+
+@app.command()
+@with_job_options
+def compare(
+    job: JobFile,
+    methods: Annotated[
+        str | None, typer.Option(help="Such as modal,pls,cluster:paper. All by default.")
+    ] = None,
+    folds: Folds = None,
+    **options: Any,
+) -> None:
+    """Score several methods on the same held-out years."""
+    summaries.compared(downscaler.compare(job, methods=listed(methods), folds=folds, **options))
+
+
+@app.command()
+@with_job_options
+def select(job: JobFile, **options: Any) -> None:
+    """Choose among the job's predictors, within the training years."""
+    result = downscaler.select(job, **options)
+    summaries.table(
+        (step["feature"], step["log_loss"], "kept" * step["kept"]) for step in result.steps
+    )
+    print(f"{result.predictors}\nThis block and the curve: {result.path}")
 
 
 @app.command()
@@ -159,6 +194,41 @@ def export(
 def report(job: JobFile, **options: Any) -> None:
     """Write one page across all the published scenarios."""
     summaries.written([downscaler.report(job, **options)])
+
+
+@app.command()
+def interpolate(
+    stations: Annotated[
+        str, typer.Argument(metavar="STATIONS", help="The CSV of gauge positions.")
+    ],
+    to: Annotated[Path, typer.Option(help="The NetCDF file to write.")],
+    values: Annotated[
+        str | None, typer.Option(help="A CSV of the gauges' series, or of one value a year.")
+    ] = None,
+    column: Annotated[str | None, typer.Option(help="Map this column of STATIONS instead.")] = None,
+    statistic: Annotated[
+        str, typer.Option(help="mean, gev (return levels) or factors (gauges over --grid).")
+    ] = "mean",
+    units: Annotated[str | None, typer.Option(help="The units of the values.")] = None,
+    grid: Annotated[
+        str | None, typer.Option(help="A precipitation file whose grid to use.")
+    ] = None,
+    step: Annotated[
+        float | None, typer.Option(min=0.001, help="Or a grid of this spacing, in degrees.")
+    ] = None,
+    crs: Annotated[
+        str | None, typer.Option(help="The coordinate system of projected positions.")
+    ] = None,
+    elevation: Annotated[
+        str | None, typer.Option(help="An elevation grid, for elevation and slope.")
+    ] = None,
+    coast: Annotated[
+        str | None, typer.Option(help="A coastline or land mask, for distance to the coast.")
+    ] = None,
+    metric: Annotated[str, typer.Option(help="auto, coordinates, ard or cholesky.")] = "auto",
+) -> None:
+    """Map a gauge statistic onto a grid, with its uncertainty."""
+    summaries.interpolated(downscaler.interpolate(**locals()))
 
 
 @catalog.command()

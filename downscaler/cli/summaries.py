@@ -92,6 +92,53 @@ def projected(result: Any) -> None:
     _closing(summary["left_out"], summary["generated"])
 
 
+def compared(result: Any) -> None:
+    comparison = result.comparison
+    print(
+        "Held-out years {}-{}. The scores measure {}.".format(
+            *comparison["years"], comparison["measures"]
+        )
+    )
+    rows = [
+        (name, s["r2"], s["crps"], "{:.3f} to {:.3f}".format(*s["intervals"]["crps_difference"]), s["coverage_90"],
+         s["fit_seconds"] and f"{s['fit_seconds']:.1f}")
+        for name, s in comparison["methods"].items()
+    ]  # fmt: skip
+    table([("method", "R²", "CRPS", "CRPS less the best's", "within 90%", "fit, s"), *rows])
+    print(f"Table and Taylor diagram: {result.path}/report.html")
+    _closing(None, comparison["generated"])
+
+
+def perfect(result: Any) -> None:
+    skill = result.skill
+    print(
+        f"{skill['run']} on its own grid, downscaled from {skill['resolution']:g}° and trained on its own history."
+    )
+    rows = [
+        (name, s["r2"], s["crps"], s["coverage_90"], s["relative_bias"], s["largest_change_error"])
+        for name, s in skill["periods"].items()
+    ]
+    table([("period", "R²", "CRPS", "within 90%", "bias", "largest error in change"), *rows])
+    print(f"Scores: {result.path}")
+    _closing(None, skill["generated"])
+
+
+def interpolated(result: Any) -> None:
+    for name, fit in result.fits.items():
+        errors = ", ".join(
+            f"{metric} {error:.3g}" for metric, error in fit["leave_one_out_rmse"].items()
+        )
+        relevance = ", ".join(
+            f"{covariate} {value:.2f}" for covariate, value in fit["relevance"].items()
+        )
+        print(
+            f"{name}: the {fit['metric']} metric. Leave-one-out RMSE: {errors}. Relevance: {relevance}."
+        )
+    for name, score in result.log_scores.items():
+        print(f"Log score at held-out gauges, lower being better, {name}: {score:.4f}")
+    written([result.path])
+
+
 def searched(selection: Any) -> None:
     models = dict.fromkeys(run.source_id for run in selection.runs)
     print(f"{len(selection.runs)} runs of {len(models)} models have all that the job needs.")

@@ -34,7 +34,7 @@ def at_sites(field: xr.DataArray, sites: Sites) -> NDArray:
         for column, east in places[1]
     ]
     total = sum(np.isfinite(values) * weight for values, weight in corners)
-    outside |= (total == 0).reshape(-1, len(sites)).all(axis=0)
+    outside |= np.reshape(total == 0, (-1, len(sites))).all(axis=0)
     if outside.any():
         raise InputError(
             f"{where}: leaves {outside.sum()} of {len(sites)} sites uncovered. Supply a larger area."

@@ -12,7 +12,7 @@ from downscaler.inputs import space, units
 from downscaler.inputs.files import open_datasets
 from downscaler.inputs.join import Piece, join
 from downscaler.inputs.stamps import Stamps, read_stamps, time_dimension
-from downscaler.inputs.variables import VARIABLES, believable_range, names_of
+from downscaler.inputs.variables import STATIC, VARIABLES, believable_range, names_of
 from downscaler.job import Box
 from downscaler.months import Years, within
 
@@ -115,8 +115,8 @@ def _monthly(
             f"Add them to the job, for instance `units: {VARIABLES[request.variable].units}`."
         )
     ecmwf = str(array.name).lower() in ("tp", "total_precipitation") and stated == "m"
-    array, time = _with_time(array, dataset, static=request.variable == "orog", where=where)
-    if request.variable == "orog":
+    array, time = _with_time(array, dataset, static=request.variable in STATIC, where=where)
+    if request.variable in STATIC:
         stamps = Stamps.of_dates(np.array(["1970-01"], dtype="datetime64[M]"))
     else:
         axes = dataset if time in dataset.dims else dataset.expand_dims(time)

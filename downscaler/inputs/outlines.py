@@ -19,8 +19,8 @@ from downscaler.job import Box
 NAME_FIELDS = ("name", "subbasin", "basin", "hybas_id", "id")
 
 
-def read_outlines(path: str) -> dict[str, Any]:
-    """Polygons in degrees by name. Features that share a name are joined."""
+def read_shapes(path: str) -> Any:
+    """A GeoDataFrame in degrees."""
     # Conda's GDAL finds its database of coordinate systems only in an activated environment.
     if (database := Path(sys.prefix, "share", "proj")).is_dir():
         os.environ.setdefault("PROJ_DATA", str(database))
@@ -29,17 +29,25 @@ def read_outlines(path: str) -> dict[str, Any]:
     with reading(path), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # GDAL's remarks on ring order and the like
         frame = geopandas.read_file(expand([path])[0])
-    if "geometry" not in frame or not frame.geom_type.isin(["Polygon", "MultiPolygon"]).any():
-        raise InputError(
-            f"{path}: holds no polygon. Supply the outline as an area, not as lines or points."
-        )
-    frame = frame[frame.geom_type.isin(["Polygon", "MultiPolygon"])]
+    if "geometry" not in frame or frame.empty:
+        raise InputError(f"{path}: holds no shapes. Supply GeoJSON, a GeoPackage or a shapefile.")
     if frame.crs is not None:
         frame = frame.to_crs("EPSG:4326")
     if not (np.abs(frame.total_bounds) <= [360, 90, 360, 90]).all():
         raise InputError(
             f"{path}: its coordinates are not degrees, and it does not say what they are. "
             "Save it with its coordinate system; a shapefile needs its .prj file."
+        )
+    return frame
+
+
+def read_outlines(path: str) -> dict[str, Any]:
+    """Polygons in degrees by name. Features that share a name are joined."""
+    frame = read_shapes(path)
+    frame = frame[frame.geom_type.isin(["Polygon", "MultiPolygon"])]
+    if frame.empty:
+        raise InputError(
+            f"{path}: holds no polygon. Supply the outline as an area, not as lines or points."
         )
     fields = {str(column).lower(): column for column in frame}
     field = next((fields[name] for name in NAME_FIELDS if name in fields), None)

@@ -72,7 +72,7 @@ def cut(dataset: xr.Dataset, array: xr.DataArray, box: Box | None, where: str) -
         raise InputError(f"{where}: latitudes pass 90 degrees. Check the order of the axes.")
     east = contiguous(lon.values) if box is None else wrap(lon.values, sum(box.lon) / 2)
     if lat.ndim == 2:
-        return _cut_curvilinear(array, lat, lon.copy(data=east).transpose(*lat.dims), box)
+        return _cut_curvilinear(array, lat, xr.Variable(lon.dims, east).transpose(*lat.dims), box)
     rows = _select(lat.values, box.lat if box else None)
     columns = _select(east.round(DECIMALS), box.lon if box else None)
     part = array.isel({lat.dims[0]: rows, lon.dims[0]: columns})

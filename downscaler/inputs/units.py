@@ -46,8 +46,8 @@ def _parse(units: str, where: str) -> Any:
 def mask_missing_codes(values: NDArray, variable: str) -> NDArray:
     """Turn the codes that files use without declaring them into NaN."""
     codes = MISSING_CODES
-    if VARIABLES[variable].believable[0] < 0:
-        codes = codes[codes <= -999]  # -9 is a real wind speed
+    if VARIABLES[variable].believable[0] < 0 or VARIABLES[variable].units == "K":
+        codes = codes[codes <= -999]  # -9 is a real wind speed, and a real temperature in Celsius
     if variable == "pr":
         codes = np.concatenate([codes, NO_PRECIPITATION_CODES])
     with np.errstate(over="ignore"):

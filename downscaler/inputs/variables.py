@@ -39,12 +39,16 @@ VARIABLES = {
     "ua": Variable("m/s", ("u", "uwnd"), (-90, 90), "u_component_of_wind", on_levels=True),
     "va": Variable("m/s", ("v", "vwnd"), (-50, 50), "v_component_of_wind", on_levels=True),
     "factor": Variable("1", (), (0.02, 50), ""),
+    "sftlf": Variable("1", ("lsm", "land", "mask", "land_mask", "landmask"), (0, 100), "land_sea_mask"),
     "orog": Variable("m", ("z", "hgt", "elevation", "elev", "dem"), (-500, 7000), "geopotential"),
 }  # fmt: skip
 
 # How far two accounts of the same precipitation may differ. Models are often three times too
 # wet over mountains; centimetres read as millimetres are a factor of ten.
 LARGEST_PRECIPITATION_RATIO = 6.0
+
+
+STATIC = ("orog", "sftlf")
 
 
 def names_of(variable: str) -> set[str]:

@@ -57,6 +57,14 @@ class Seasons:
         return self.mean[months % 12] + self.scale[months % 12] * anomalies
 
 
+@dataclass(frozen=True)
+class HeldOut:
+    """Each block of training years, as predicted by a fit on the others. Both are [month, site]."""
+
+    mean: NDArray
+    variance: NDArray | None = None  # what `Method.uncertainty` of those fits said
+
+
 class Method(ABC):
     """A regression from features to latent precipitation.
 
@@ -66,7 +74,7 @@ class Method(ABC):
 
     @classmethod
     @abstractmethod
-    def fit(cls, data: Training, options: job.Method, map_: Map) -> tuple[Self, NDArray]:
+    def fit(cls, data: Training, options: job.Method, map_: Map) -> tuple[Self, HeldOut]:
         """The method fitted on all the data, and its predictions of years that it had not seen."""
 
     @abstractmethod
@@ -102,11 +110,9 @@ def year_blocks(months: NDArray, count: int = INNER_FOLDS) -> list[NDArray]:
     return [np.isin(months // 12, block) for block in np.array_split(years, min(count, len(years)))]
 
 
-def held_out_predictions(refit: Callable[[Training], Method], data: Training, map_: Map) -> NDArray:
-    """[month, site]: each block of years as predicted by a fit on the others."""
-    return np.concatenate(
-        list(map_(partial(_predict_block, refit, data), year_blocks(data.months)))
-    )
+def held_out_predictions(refit: Callable[[Training], Method], data: Training, map_: Map) -> HeldOut:
+    blocks = map_(partial(_predict_block, refit, data), year_blocks(data.months))
+    return HeldOut(np.concatenate(list(blocks)))
 
 
 def _predict_block(refit: Callable[[Training], Method], data: Training, block: NDArray) -> NDArray:

@@ -52,20 +52,29 @@ class Emulator:
     ) -> "Emulator":
         months = record.months
         data = Training(warp.forward(record.values), features, record.sites, static, warp)
-        method, held_out = method_named(options.name).fit(data, options, map_)
+        method, unseen = method_named(options.name).fit(data, options, map_)
+        held_out = unseen.mean
         if not np.isfinite(held_out).all():
             site = record.sites.name(np.isfinite(held_out).all(axis=0).argmin())
             raise FitError(f"The {options.name} fit gave no finite prediction at {site}.")
         residuals = data.latent - held_out
-        offset = trusted_monthly_means(residuals, months)
-        posterior = method.uncertainty(features)
-        accounted = spread_cycle(np.sqrt(posterior.variance()), months) ** 2 if posterior else 0.0
+        offset = trusted_monthly_means(residuals, months) * (options.form != "paper")
+        accounted = (
+            0.0 if unseen.variance is None else spread_cycle(np.sqrt(unseen.variance), months) ** 2
+        )
         noise = Noise.fit(residuals - offset[months % 12], months, record.sites, accounted)
         offset = _with_dry_months(offset, record, held_out, noise.variance + accounted, warp)
-        unseen = Latent(
+        posterior = method.uncertainty(features)
+        if (
+            posterior and unseen.variance is not None
+        ):  # a fit is surer of the months that it has seen
+            posterior = _Widened(
+                posterior, float(unseen.variance.mean() / (posterior.variance().mean() + 1e-30))
+            )
+        trial = Latent(
             months, (held_out + offset[months % 12]).astype(np.float32), posterior, noise
         )
-        return cls(method, Scatter(warp, offset, noise, _basin_gain(unseen, warp, record)))
+        return cls(method, Scatter(warp, offset, noise, _basin_gain(trial, warp, record)))
 
     def given(self, features: Features) -> "Latent":
         mean = self.method.predict(features) + self.scatter.offset[features.months % 12]
@@ -102,6 +111,18 @@ class Latent:
         if self.posterior:
             latent += self.posterior.draw(stream(*key, "function"))
         return latent
+
+
+@dataclass(frozen=True)
+class _Widened(FunctionUncertainty):
+    posterior: FunctionUncertainty
+    ratio: float  # of the variances
+
+    def variance(self) -> NDArray:
+        return self.ratio * self.posterior.variance()
+
+    def draw(self, rng: np.random.Generator) -> NDArray:
+        return self.ratio**0.5 * self.posterior.draw(rng)
 
 
 def _with_dry_months(

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from downscaler import job
 from downscaler.methods.base import (
     FunctionUncertainty,
+    HeldOut,
     Map,
     Method,
     Seasons,
@@ -24,7 +25,7 @@ from downscaler.predictors.features import Features
 from downscaler.storage import Array
 
 MODE_COUNTS = (1, 2, 3, 5, 8, 12, 20, 30, 45, 60, 80, 100)
-_SEASONAL_SCORES = 12  # of each predictor, the leading ones whose effect may vary with the season
+_SEASONAL_SCORES = 6  # of each predictor, the leading ones whose effect may vary with the season
 _INDUCING_MONTHS = 32
 _LENGTHSCALE = 2.0  # in typical distances from normal
 _WORTH_IT = 0.99  # a richer setting must bring the held-out error below this share
@@ -49,7 +50,7 @@ class Modal(Method):
     weights_root: Array  # [mode, basis, basis], R with covariance R Rᵀ
 
     @classmethod
-    def fit(cls, data: Training, options: job.Method, map_: Map) -> tuple[Self, NDArray]:
+    def fit(cls, data: Training, options: job.Method, map_: Map) -> tuple[Self, HeldOut]:
         """Cross-validation over blocks of years chooses the scale, the Matérn term and the modes."""
         counts = (options.modes,) if options.modes else MODE_COUNTS
         best = _validate(Settings(counts[-1]), data, counts, map_)
@@ -57,7 +58,7 @@ class Modal(Method):
             fewer = tuple(count for count in counts if count <= 2 * best.settings.modes)
             trial = _validate(replace(best.settings, modes=fewer[-1], **richer), data, fewer, map_)
             best = trial if trial.error < _WORTH_IT * best.error else best
-        return on_a_worker(map_, partial(cls.with_settings, best.settings), data), best.predictions
+        return on_a_worker(map_, partial(cls.with_settings, best.settings), data), best.held_out
 
     @classmethod
     def with_settings(cls, settings: Settings, data: Training) -> Self:
@@ -94,6 +95,9 @@ class Modal(Method):
             - self.basis_cycle[features.months % 12]
         )
 
+    def score_variances(self, basis: NDArray) -> NDArray:
+        return np.column_stack([((basis @ root) ** 2).sum(axis=1) for root in self.weights_root])
+
     def predict(self, features: Features) -> NDArray:
         return self.seasons.restore(
             self.basis(features) @ self.weights.T @ self.patterns, features.months
@@ -118,9 +122,7 @@ class _Posterior(FunctionUncertainty):
         return scale[self.months % 12] if self.model.settings.seasonal_scale else scale[0]
 
     def variance(self) -> NDArray:
-        of_modes = np.column_stack(
-            [((self.basis @ root) ** 2).sum(axis=1) for root in self.model.weights_root]
-        )
+        of_modes = self.model.score_variances(self.basis)
         return of_modes @ (self.model.patterns**2).astype(np.float32) * self._scale**2
 
     def draw(self, rng: np.random.Generator) -> NDArray:
@@ -151,30 +153,52 @@ def basis_blocks(features: Features, inducing: NDArray | None) -> list[NDArray]:
 
 
 @dataclass(frozen=True)
+class _Fold:
+    months: NDArray
+    seasons: Seasons
+    patterns: NDArray
+    scores: NDArray  # [month, mode]
+    variances: NDArray
+
+    def mean(self, modes: int) -> NDArray:
+        return self.seasons.restore(self.scores[:, :modes] @ self.patterns[:modes], self.months)
+
+    def variance(self, modes: int) -> NDArray:
+        return (
+            self.variances[:, :modes]
+            @ self.patterns[:modes] ** 2
+            * self.seasons.scale[self.months % 12] ** 2
+        )
+
+
+@dataclass(frozen=True)
 class _Trial:
     settings: Settings
     error: float
-    predictions: NDArray
+    held_out: HeldOut
 
 
 def _validate(settings: Settings, data: Training, counts: tuple[int, ...], map_: Map) -> _Trial:
     """Modes are fitted independently, so one fit per fold scores every number of them."""
-    blocks = year_blocks(data.months)
-    folds = list(map_(partial(_fold, settings, data), blocks))
-
-    def predictions(count: int) -> NDArray:
-        return np.concatenate([
-            seasons.restore(scores[:, :count] @ patterns[:count], data.months[block])
-            for (seasons, scores, patterns), block in zip(folds, blocks, strict=True)
-        ])  # fmt: skip
-
-    errors = np.array([np.nanmean((predictions(count) - data.latent) ** 2) for count in counts])
+    folds = list(map_(partial(_fold, settings, data), year_blocks(data.months)))
+    means = (np.concatenate([fold.mean(count) for fold in folds]) for count in counts)
+    errors = np.array([np.nanmean((mean - data.latent) ** 2) for mean in means])
     chosen = int(np.argmax(errors <= _AS_GOOD * errors.min()))
-    return _Trial(
-        replace(settings, modes=counts[chosen]), errors[chosen], predictions(counts[chosen])
+    modes = counts[chosen]
+    held_out = HeldOut(
+        np.concatenate([f.mean(modes) for f in folds]),
+        np.concatenate([f.variance(modes) for f in folds]),
     )
+    return _Trial(replace(settings, modes=modes), errors[chosen], held_out)
 
 
-def _fold(settings: Settings, data: Training, block: NDArray) -> tuple[Seasons, NDArray, NDArray]:
+def _fold(settings: Settings, data: Training, block: NDArray) -> _Fold:
     model = Modal.with_settings(settings, data.during(~block))
-    return model.seasons, model.basis(data.features.during(block)) @ model.weights.T, model.patterns
+    basis = model.basis(data.features.during(block))
+    return _Fold(
+        data.months[block],
+        model.seasons,
+        model.patterns,
+        basis @ model.weights.T,
+        model.score_variances(basis),
+    )

@@ -62,7 +62,7 @@ class Noise:
         lasting = basis @ matrix_power(basis[months % 12].T @ basis[months % 12], -0.5)
         # The residuals come from fits on fewer years, whose own errors are larger.
         fewer = 1 - 1 / INNER_FOLDS
-        variance = np.maximum(total**2 - accounted / fewer, 0.25 * total**2)
+        variance = np.maximum(total**2 - accounted, 0.25 * total**2)
         return cls(
             np.sqrt(variance / (1 + (lasting**2).sum(axis=1, keepdims=True) / fewer)).astype(
                 np.float32

@@ -6,6 +6,16 @@ from downscaler.methods.base import Method
 
 _METHODS = {
     "modal": ("modal", "Modal"),
+    "single-location": ("single_location", "SingleLocation"),
+    "cluster": ("basin_gps", "Cluster"),
+    "whole-basin": ("basin_gps", "WholeBasin"),
+    "non-stationary": ("basin_gps", "NonStationary"),
+    "pls": ("linear", "Pls"),
+    "pcr": ("linear", "Pcr"),
+    "svr": ("learners", "Svr"),
+    "random-forest": ("learners", "RandomForest"),
+    "mlp": ("learners", "Mlp"),
+    "qdm": ("qdm", "Qdm"),
 }
 
 

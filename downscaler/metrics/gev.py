@@ -33,8 +33,16 @@ class Gev:
         return self.location - self.scale / self.k * np.expm1(self.k * reduced)
 
     def exceedance(self, level: NDArray) -> NDArray:
+        return -np.expm1(-np.exp(self._log_rate(level)))
+
+    def density(self, level: NDArray) -> NDArray:
+        log_rate, inside = self._log_rate(level), self.k * (level - self.location) < self.scale
+        return inside * np.exp((1 - self.k) * log_rate - np.exp(log_rate)) / self.scale
+
+    def _log_rate(self, level: NDArray) -> NDArray:
+        """log(-log F)."""
         base = np.maximum(1 - self.k * (level - self.location) / self.scale, 1e-12)
-        return -np.expm1(-np.exp(np.minimum(np.log(base) / self.k, 50)))
+        return np.minimum(np.log(base) / self.k, 50)
 
 
 def weighted_moments(values: NDArray) -> tuple[NDArray, NDArray]:

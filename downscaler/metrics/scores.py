@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 
-def crps(ordered: NDArray, observed: NDArray, *, fair: bool = False) -> NDArray:
+def crps(ordered: NDArray, observed: NDArray, *, fair: bool = True) -> NDArray:
     """The continuous ranked probability score, E|X - y| - E|X - X'| / 2, in the values' units.
 
     With the members sorted, the sum over pairs is 2 Σ (2i - n - 1) x(i). The fair form (Ferro 2014)

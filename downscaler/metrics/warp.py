@@ -9,6 +9,7 @@ from downscaler.metrics.groups import monthly_anomalies
 
 # Near-dry months pull the likelihood's power below a third, at the cost of wet months' skill.
 _POWERS = np.linspace(1 / 3, 1, 21)
+_ANY_POWERS = np.linspace(0.05, 1, 39)
 _SITES_SAMPLED = 400
 
 
@@ -20,8 +21,11 @@ class Warp:
     offset: float  # mm/day
 
     @classmethod
-    def fit(cls, precipitation: NDArray, months: NDArray) -> "Warp":
-        """Maximum likelihood, with a mean for each site and calendar month and a variance per site."""
+    def fit(cls, precipitation: NDArray, months: NDArray, *, pooled: bool = False) -> "Warp":
+        """Maximum likelihood, with a mean for each site and calendar month and a variance per site.
+
+        `pooled` is the plain Box-Cox fit: one mean and variance, and any power from 0.05.
+        """
         offset = 0.005 * float(np.nanmean(precipitation))
         varied = precipitation[
             :, np.nanmax(precipitation, axis=0) > np.nanmin(precipitation, axis=0)
@@ -30,11 +34,15 @@ class Warp:
         counts, log_sum = np.isfinite(sample).sum(axis=0), np.nansum(np.log(sample + offset))
 
         def likelihood(power: float) -> float:
-            anomalies = monthly_anomalies(cls(power, offset).forward(sample), months)
-            variance = np.nanmean(anomalies**2, axis=0) + 1e-12
-            return (power - 1) * log_sum - 0.5 * counts @ np.log(variance)
+            latent = cls(power, offset).forward(sample)
+            variance = (
+                np.nanvar(latent)
+                if pooled
+                else np.nanvar(monthly_anomalies(latent, months), axis=0)
+            )
+            return (power - 1) * log_sum - 0.5 * np.sum(counts * np.log(variance + 1e-12))
 
-        return cls(float(max(_POWERS, key=likelihood)), offset)
+        return cls(float(max(_ANY_POWERS if pooled else _POWERS, key=likelihood)), offset)
 
     def forward(self, precipitation: NDArray) -> NDArray:
         return ((precipitation + self.offset) ** self.power - 1) / self.power

@@ -175,7 +175,7 @@ def write_store(dataset: xr.Dataset, folder: Folder) -> None:
 
 def open_store(folder: Folder) -> xr.Dataset:
     """Lazily, with the time axis left as numbers; see `months_in`."""
-    raw = {"decode_times": False, "decode_timedelta": False, "cache": False}
+    raw: dict[str, Any] = {"decode_times": False, "decode_timedelta": False, "cache": False}
     return xr.open_dataset(folder.store, engine="zarr", zarr_format=2, **raw)
 
 

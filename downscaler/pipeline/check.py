@@ -11,8 +11,9 @@ from downscaler.inputs.catalog import catalog_text, scan_folder
 from downscaler.inputs.files import filesystem, is_remote
 from downscaler.inputs.runs import Selection
 from downscaler.months import Years
+from downscaler.pipeline.candidates import find_candidates, search
 from downscaler.pipeline.limits import ensemble_bytes, require_within_limits
-from downscaler.pipeline.plan import find_candidates, make_plan, search
+from downscaler.pipeline.plan import make_plan
 from downscaler.pipeline.project import site_temperature
 from downscaler.pipeline.session import JobLike, Options, open_session
 

@@ -64,7 +64,9 @@ def _script_hidden() -> Iterator[None]:
     Workers need nothing from it, and this way it needs no `if __name__ == "__main__"`.
     """
     script: dict[str, Any] = vars(sys.modules["__main__"])
-    hidden = {name: script[name] for name in ("__file__", "__spec__") if name in script}
+    hidden: dict[str, Any] = {
+        name: script[name] for name in ("__file__", "__spec__") if name in script
+    }
     script.update(dict.fromkeys(hidden))
     try:
         yield

@@ -37,8 +37,7 @@ Copies = list[tuple[Folder, Chunks]]  # where a member was written before
 
 @dataclass(frozen=True)
 class Prepared:
-    months: Array
-    features: Array
+    features: Features
     adjustment: Adjustment
     own_pr: Array  # [month, cell], the run's own
 
@@ -118,15 +117,15 @@ class Projection:
             self.layout,
             self.layout.runs[run].reference,
         )
-        features = Features(prepared.months, prepared.features, self.model.setting.features.groups)
+        features = prepared.features
         over_basin = prepared.own_pr @ np.bincount(
             self.model.cells[1], layout.regions.weights[:, 0]
         )
-        drawn = within(prepared.months, self.years(run))
+        drawn = within(features.months, self.years(run))
         series = [
             part[drawn]
             for part in (
-                prepared.months,
+                features.months,
                 over_basin,
                 features.beyond(self.model.setting.features.limits),
             )
@@ -146,7 +145,7 @@ class Projection:
             held = np.isin(features.months % 12, model.setting.calendar_months)
             features, own_pr = features.during(held), fields.pr.values[held][:, model.cells[0]]
             adjustment = fit_adjustment(model, features, own_pr, fields.reference)
-            return Prepared(features.months, features.values, adjustment, own_pr)
+            return Prepared(features, adjustment, own_pr)
 
         return cached(self.work, f"{self.run_keys[run]}/prepared", Prepared, prepare)
 
@@ -155,8 +154,8 @@ class Projection:
 
     def sampler(self, run: int) -> Sampler:
         prepared = self._prepared(run)
-        features = Features(prepared.months, prepared.features, self.model.setting.features.groups)
-        wanted = within(prepared.months, self.years(run))
+        features = prepared.features
+        wanted = within(features.months, self.years(run))
         return prepared.adjustment.sampler(self.model, features.during(wanted))
 
     def draw(self, block: Block) -> Drawn:

@@ -15,7 +15,7 @@ from downscaler.analysis.hindcast import Fold, hindcast
 from downscaler.analysis.regions import Regions
 from downscaler.analysis.thresholds import Thresholds
 from downscaler.errors import InputError
-from downscaler.job import Method
+from downscaler.job import Job, Method
 from downscaler.methods.base import year_blocks
 from downscaler.months import months_of, within
 from downscaler.outputs import cf
@@ -165,15 +165,20 @@ def _chunk(
     return result.forecast, result.climatology
 
 
+def measures(job: Job) -> str:
+    if job.mos:
+        return "model output statistics, in which GCM and observed months share only the seasonal cycle"
+    if any(predictor.variable == "pr" and not predictor.lag for predictor in job.predictors):
+        return "disaggregation of coarse precipitation"
+    return "prediction from the predictors"
+
+
 def _summarise(session: Session, scored: Scored, folds: int | None) -> dict[str, Any]:
     job, forecast, sites = session.job, scored.forecast, session.observations.target.sites
     months = forecast["time"].values
-    from_pr = any(predictor.variable == "pr" and not predictor.lag for predictor in job.predictors)
     return {
         "method": job.method.name,
-        "measures": "disaggregation of coarse precipitation"
-        if from_pr
-        else "prediction from the predictors",
+        "measures": measures(job),
         "folds": folds,
         "years": [int(months[0] // 12), int(months[-1] // 12)],
         "members": max(job.ensemble.draws, LEAST_MEMBERS),

@@ -8,7 +8,7 @@ from typing import Literal, Unpack, get_args
 from downscaler.errors import InputError, suggest
 from downscaler.outputs import exports
 from downscaler.outputs.results import Version
-from downscaler.pipeline.plan import gcms_of
+from downscaler.pipeline.candidates import gcms_of
 from downscaler.pipeline.session import JobLike, Options, Session, open_session
 
 Kind = Literal["members", "series", "change-factors", "subset"]

@@ -53,6 +53,16 @@ class RunReader:
     signatures: dict[str, str]
 
     def read(self, run: Run) -> RunFields:
+        fields = self.fields(run)
+        reference = self._reference(fields)
+        months = self._unbroken(run, fields, reference)
+        *predictors, pr = (field.at(months) for field in fields)
+        self._require_values(pr, "pr")
+        require_like_target(pr, self.normals, self.home, reference)
+        return RunFields(reference, tuple(predictors), pr)
+
+    def fields(self, run: Run) -> list[CoarseField]:
+        """Each predictor's, then the run's own precipitation."""
         problems, fields = Problems(), []
         for predictor in self.job.predictors:
             if not predictor.static:
@@ -63,12 +73,7 @@ class RunReader:
         with problems.collect():
             fields.append(self.field(run, Source("pr", None, self.home)))
         problems.raise_any()
-        reference = self._reference(run, fields)
-        months = self._unbroken(run, fields, reference)
-        *predictors, pr = (field.at(months) for field in fields)
-        self._require_values(pr, "pr")
-        require_like_target(pr, self.normals, self.home, reference)
-        return RunFields(reference, tuple(predictors), pr)
+        return fields
 
     def key_of(self, run: Run) -> str:
         """Changes when anything that `read` returns may have."""
@@ -133,7 +138,7 @@ class RunReader:
         first, last = drawn_years(self.job, self.job.periods.present)
         return (1950 if first >= 1950 else 1750), (2100 if last <= 2100 else 2300)
 
-    def _reference(self, run: Run, fields: list[CoarseField]) -> Years:
+    def _reference(self, fields: list[CoarseField]) -> Years:
         months, present = common_months(fields), self.job.periods.present
         stand_in = self.job.gcms.reference if self.job.gcms else None
         return stand_in if stand_in and months.min(initial=10**6) > 12 * present[0] else present

@@ -35,7 +35,7 @@ _CLEARANCE = 300  # m; a coarse cell's mean height hides peaks, and pressure lev
 def observed_paths(job: Job) -> list[str]:
     """Every file that training reads."""
     target, problems = job.target, Problems()
-    single = [target.stations, target.elevation, target.correction and target.correction.path,
+    single = [target.stations, target.elevation, target.correction.path if target.correction else None,
               job.reanalysis.orography, job.region.outline, *(p.path for p in job.predictors)]  # fmt: skip
     paths = []
     for pattern in (*target.paths, *job.reanalysis.paths, *filter(None, single)):

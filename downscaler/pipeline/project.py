@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -26,10 +27,11 @@ from downscaler.outputs.member_array import on_time_axis
 from downscaler.outputs.model_files import load_model
 from downscaler.outputs.results import RECEIPTS, Version
 from downscaler.outputs.scenario_stores import DrivingRun, Layout
+from downscaler.pipeline.candidates import Candidates, gcms_of
 from downscaler.pipeline.drawing import Block, Copies, Drawn, Projection, RunSeries
 from downscaler.pipeline.fingerprints import fingerprint
 from downscaler.pipeline.observations import read_site_temperature
-from downscaler.pipeline.plan import Candidates, Plan, gcms_of
+from downscaler.pipeline.plan import Plan
 from downscaler.pipeline.session import Session
 from downscaler.storage import cached
 
@@ -115,7 +117,11 @@ def project(
         "left_out": plan.left_out,
         "generated": "generated" in attrs,
     }
-    known = {name: crc for part in (*series, *drawn) for name, crc in part.chunks.items()}
+    known = {
+        name: crc
+        for chunks in [s.chunks for s in series] + [d.chunks for d in drawn]
+        for name, crc in chunks.items()
+    }
     version = session.results.publish(scenario, folder, wanted, summary, known)
     in_use = {*projection.run_keys, *(projection.tally_key(b.run, b.draws) for b in blocks)}
     for name in set(projection.work.names()) - in_use:
@@ -236,9 +242,10 @@ def _extremes(
     ]
     with session.progress.stage("Pooling extremes"):
         pool = partial(projection.pool, effective_years(independent, weights))
-        pooled = xr.concat(
-            session.workers.map("extremes")(pool, range(len(projection.place_slices))), "place"
+        parts: Iterable[xr.Dataset] = session.workers.map("extremes")(
+            pool, range(len(projection.place_slices))
         )
+        pooled = xr.concat(parts, "place")
         return extremes_dataset(
             layout,
             pooled,

@@ -6,11 +6,12 @@ from typing import Any, Unpack
 from downscaler.analysis.regions import Regions
 from downscaler.errors import Problems
 from downscaler.outputs.results import Version
+from downscaler.pipeline.candidates import Candidates, find_candidates, gcms_of
 from downscaler.pipeline.evaluate import ensure_evaluation, evaluation_fingerprint
 from downscaler.pipeline.fingerprints import fingerprint, signatures
 from downscaler.pipeline.limits import require_within_limits
 from downscaler.pipeline.observations import with_sidecars
-from downscaler.pipeline.plan import Candidates, find_candidates, gcms_of, make_plan
+from downscaler.pipeline.plan import make_plan
 from downscaler.pipeline.project import project, site_temperature
 from downscaler.pipeline.session import JobLike, Options, Session, open_session
 from downscaler.pipeline.train import ensure_model

@@ -21,6 +21,7 @@ from downscaler.jobfile import load_job
 from downscaler.outputs.folder import Folder
 from downscaler.outputs.results import Results, Version
 from downscaler.pipeline.fingerprints import fingerprint, signatures
+from downscaler.pipeline.mos import mos_runs, observations_from_gcms
 from downscaler.pipeline.observations import observed_paths, read_observations, read_sites
 from downscaler.pipeline.progress import LogFormat, Progress
 from downscaler.pipeline.tasks import peak_memory
@@ -74,11 +75,14 @@ class Session:
     @cached_property
     def observations(self) -> Observations:
         with self.progress.stage("Reading observations"):
+            if self.job.mos:
+                return observations_from_gcms(self.job, *self._terrain, self.regridder, self.cache)
             return read_observations(self.job, lambda: self._terrain, self.regridder, self.cache)
 
     @cached_property
     def model_fingerprint(self) -> str:
         job, periods = self.job, self.job.periods
+        paths = observed_paths(job) + [path for run in mos_runs(job) for path in run.paths]
         settings = (
             job.target,
             job.region.box,
@@ -87,6 +91,7 @@ class Session:
             job.predictors,
             job.method,
             job.change,
+            job.mos,
         )
         return fingerprint(
             settings,
@@ -94,7 +99,7 @@ class Session:
             periods.test,
             periods.present,
             self.regridder,
-            signatures(observed_paths(job)),
+            signatures(paths),
         )
 
     def current(self, name: str, wanted: str) -> Version | None:

@@ -7,8 +7,8 @@ from typing import Unpack
 from downscaler.errors import InputError
 from downscaler.outputs.folder import Folder
 from downscaler.outputs.results import MANIFEST, RECEIPTS
+from downscaler.pipeline.candidates import find_candidates
 from downscaler.pipeline.evaluate import evaluation_fingerprint
-from downscaler.pipeline.plan import find_candidates
 from downscaler.pipeline.run import finished
 from downscaler.pipeline.session import JobLike, Options, Session, open_session
 

@@ -83,12 +83,13 @@ class FeatureClimate:
 
     def harmonise(
         self, scores: NDArray, months: NDArray, reference: Years, rng: np.random.Generator
-    ) -> NDArray:
+    ) -> tuple[NDArray, NDArray]:
         """Give a GCM's weather the observed joint distribution; its slow change passes untouched.
 
         A GCM is smoother than the reanalysis, so mapping each score alone would leave them
         correlated and the basin's spread wrong. The covariance is therefore matched first, by the
         linear map that moves the scores least. What the GCM cannot resolve is drawn.
+        Returns the features, and the part of them that is slow change.
         """
         present = within(months, reference)
         slow = slow_part(scores, months)
@@ -104,7 +105,7 @@ class FeatureClimate:
         margins = Margins.fit(
             weather[present], months[present], monthly_mean(weather[present], months[present])
         )
-        return self.margins.from_normal(margins.to_normal(weather, months), months) + slow
+        return self.margins.from_normal(margins.to_normal(weather, months), months) + slow, slow
 
 
 def _covariance(anomalies: NDArray, months: NDArray) -> NDArray:

@@ -46,7 +46,8 @@ class FeatureSet:
         change: str,
     ) -> tuple["FeatureSet", Features]:
         """Also returns the features of `months`. Only those months' years are looked at."""
-        encoders, groups, scores = [], [], []
+        encoders, scores = [], []
+        groups: list[Group] = []
         for item in observed:
             predictor, grid = item.predictor, sources_of(item.predictor, home)[0].grid
             field = item.field.at(_months_behind(item, months))
@@ -63,7 +64,7 @@ class FeatureSet:
             encoders.append(encoder)
             groups.append(_group(encoder, grid, sites, first=sum(g.count for g in groups)))
             scores.append(encoder.of_reanalysis(field)[np.isin(field.months, months)])
-        features = Features(months, np.hstack(scores), tuple(groups))
+        features = Features(months, np.hstack(scores), tuple(groups), real=True)
         present = features.during(within(months, reference))
         climate = FeatureClimate.fit(present.values, present.months)
         return cls(
@@ -75,7 +76,7 @@ class FeatureSet:
         for encoder, item in zip(self.encoders, observed, strict=True):
             field = item.field.at(_months_behind(item, months))
             scores.append(encoder.of_reanalysis(field)[np.isin(field.months, months)])
-        return Features(months, np.hstack(scores), self.groups)
+        return Features(months, np.hstack(scores), self.groups, real=True)
 
     def of_gcm(
         self, fields: Sequence[CoarseField], reference: Years, rng: np.random.Generator
@@ -85,9 +86,8 @@ class FeatureSet:
             e.of_gcm(field, reference) for e, field in zip(self.encoders, fields, strict=True)
         ]
         months = fields[0].months
-        return Features(
-            months, self.climate.harmonise(np.hstack(scores), months, reference, rng), self.groups
-        )
+        values, slow = self.climate.harmonise(np.hstack(scores), months, reference, rng)
+        return Features(months, values, self.groups, slow=slow)
 
     def simulate(self, months: NDArray, rng: np.random.Generator) -> Features:
         return Features(months, self.climate.simulate(months, rng), self.groups)
@@ -106,7 +106,7 @@ def _group(encoder: Encoder, grid: CoarseGrid, sites: Sites, *, first: int) -> G
         encoder.loadings.shape[1],
         (cycle - cycle.mean(axis=0)) @ encoder.loadings,
     )
-    if not encoder.predictor.local:
+    if not encoder.predictor.is_local:
         return Group(*shared)
-    to_sites = grid.interpolation(sites.lat, sites.lon, encoder.cells).T / encoder.spread.mean()
-    return Group(*shared, encoder.patterns @ to_sites, (cycle - cycle.mean()) @ to_sites)
+    to_sites = grid.interpolation(sites.lat, sites.lon, encoder.cells).T
+    return Group(*shared, encoder.patterns @ to_sites, cycle @ to_sites)

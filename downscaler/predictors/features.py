@@ -29,12 +29,15 @@ class Features:
     months: Array  # ascending; may have gaps
     values: Array  # [month, feature]: anomalies; each group's variances sum to one
     groups: tuple[Group, ...]
+    real: bool = False  # the months' true weather, not a GCM's or a simulation's
+    slow: Array | None = None  # the part of `values` that is a GCM's slow change
 
     def during(self, keep: NDArray | slice) -> "Features":
-        return replace(self, months=self.months[keep], values=self.values[keep])
+        slow = None if self.slow is None else self.slow[keep]
+        return replace(self, months=self.months[keep], values=self.values[keep], slow=slow)
 
     def at_sites(self, group: Group, *, with_cycle: bool = False) -> NDArray:
-        """[month, site] values of a local predictor."""
+        """[month, site] values of a local predictor: `pr` warped, moisture in logarithms."""
         assert group.to_sites is not None and group.site_cycle is not None
         anomalies = self.values[:, group.columns] @ group.to_sites
         return anomalies + group.site_cycle[self.months % 12] if with_cycle else anomalies

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import cftime
 import numpy as np
@@ -32,7 +33,7 @@ class Gcm:
     steps: tuple[float, float]  # of latitude and longitude
     grid_label: str
     forcing: int
-    biases: dict[str, float]
+    biases: dict[str, Any]
 
 
 def _era5_axes(area: tuple[float, ...], step: float) -> tuple[NDArray, NDArray]:

@@ -96,7 +96,7 @@ def write_world(
             for scenario in scenarios:
                 climate = Climate(
                     f"{gcm.name} {member}", months_of(MODEL_YEARS), scenario, seed, **gcm.biases
-                )  # type: ignore[arg-type]
+                )
                 for variable in variables:
                     write_cmip6(
                         folder,

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from downscaler.errors import FitError
 from downscaler.methods.gp.device import compiled
 
-# A weak inverse-gamma prior on each ratio r, worth half a basis function.
-PRIOR_COUNT, PRIOR_RATIO = 0.5, 0.02
+# A weak inverse-gamma prior on each ratio r, worth a tenth of a basis function.
+PRIOR_COUNT, PRIOR_RATIO = 0.1, 0.02
 _STARTS = (0.3, 0.01)
 _MOST_STEPS, _TOLERANCE = 40, 0.02  # in log likelihood
 

@@ -66,7 +66,7 @@ def write_comparison(folders: dict[str, Folder], root: Folder) -> None:
         )
         rows.append([name, with_range(by_model.mean(), by_model, "+z.0f")])
     span = f"{common.years[-30:][0]}–{common.years[-1]}"
-    sections = {
+    sections: dict[str, list] = {
         "Findings": [
             ["In the last decade, the variance of the basin's ten-year mean comes from: "
              + ", ".join(f"{source} {share:.0%}" for source, share in late.items()) + ".",

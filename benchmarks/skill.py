@@ -1,0 +1,114 @@
+"""Skill and calibration of the default method on real data."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+
+import downscaler
+from benchmarks.common import finish, shared, show
+from downscaler.inputs.target import read_target
+from downscaler.job import PERCENTILE_EVENTS
+from downscaler.metrics.groups import area_mean, monthly_anomalies
+from downscaler.months import months_of, within
+
+
+def brazil(output):
+    return downscaler.Job.model_validate({
+        "target": {"paths": [str(shared() / "data/observed/long-grids/era5_tp_south_brazil.nc")]},
+        "predictors": [{"variable": "pr"}],
+        "periods": {"train": [1970, 2004], "test": [2005, 2019]},
+        "ensemble": {"draws": 100},
+        "output": str(output),
+    })  # fmt: skip
+
+
+def calibration(name, skill):
+    scores, months = skill["scores"], 12 * (skill["years"][1] - skill["years"][0] + 1)
+    show(f"{name}: within the 90% interval", scores["coverage_90"], least=0.87, most=0.93)
+    error = 2 * np.sqrt(0.09 / months)
+    show(
+        f"{name}: the same, basin mean",
+        scores["basin_coverage_90"],
+        least=0.9 - error,
+        most=0.9 + error,
+    )
+
+
+def cross_validation(scratch):
+    for case, r2, crps in (("uib-circulation", 0.77, 0.375), ("uib-ssp", 0.95, 0.15)):
+        skill = downscaler.evaluate(
+            shared() / f"cases/{case}.yaml", folds=5, output=scratch / case, log="none"
+        ).skill
+        show(f"{case}, five folds: R²", skill["scores"]["r2"], least=r2)
+        show(f"{case}, five folds: CRPS", skill["scores"]["crps"], most=crps)
+        for score in ("r2", "crps"):
+            show(
+                f"{case}, five folds: {score} of climatology",
+                skill["baselines"]["climatology"][score],
+            )
+        calibration(case, skill)
+    skill = downscaler.evaluate(
+        shared() / "cases/uib-ssp.yaml", output=scratch / "uib-ssp", log="none"
+    ).skill
+    show(
+        "uib-ssp, test years: CRPS (0.6 of quantile delta mapping's 0.272)",
+        skill["scores"]["crps"],
+        most=0.6 * 0.272,
+    )
+
+
+def south_brazil(scratch):
+    skill = downscaler.evaluate(brazil(scratch / "brazil"), log="none").skill
+    show("South Brazil: R²", skill["scores"]["r2"], least=0.925)
+    calibration("South Brazil", skill)
+    for name, level in PERCENTILE_EVENTS.items():
+        key = f"frequency_{name}"
+        low, high = skill["scores"]["intervals"][key]
+        nominal, error = min(level, 1 - level), 2 * (high - low) / 3.29
+        show(
+            f"South Brazil: share of held-out months past {name}",
+            skill["scores"][key],
+            least=nominal - error,
+            most=nominal + error,
+        )
+
+
+def reference_period(scratch):
+    for case in ("uib-ssp", "alps-ssp370"):
+        job = downscaler.load_job(shared() / f"cases/{case}.yaml", output=scratch / case)
+        result, record = (
+            downscaler.run(job, log="none"),
+            read_target(job.target, job.region, job.periods),
+        )
+        record = record.during(within(record.months, job.periods.present))
+        first, last = job.gcms.reference or job.periods.present
+        pr = xr.open_zarr(result.ensemble)["pr"]
+        values = record.sites.from_frame(pr.values)
+        show(f"{case}: values negative or missing", (~(values >= 0)).sum(), most=0)
+        members = area_mean(
+            values[:, within(months_of(job.years), (first, last))], record.sites.area
+        )
+        observed = area_mean(record.values, record.sites.area)
+        spread = monthly_anomalies(members.T, months_of((first, last))).std()
+        show(
+            f"{case}: reference mean over the observed",
+            members.mean() / observed.mean(),
+            least=0.97,
+            most=1.03,
+        )
+        ratio = spread / monthly_anomalies(observed, record.months).std()
+        show(
+            f"{case}: spread of the basin-mean anomaly over the observed",
+            ratio,
+            least=0.85,
+            most=1.15,
+        )
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        for part in (cross_validation, south_brazil, reference_period):
+            part(Path(folder))
+    finish()

@@ -1,0 +1,42 @@
+"""One value per gauge, or per gauge and year, for mapping."""
+
+import numpy as np
+import pandas as pd
+
+from downscaler.errors import InputError, suggest
+from downscaler.inputs import stations
+from downscaler.inputs.dates import MONTH_NUMBERS, TIME_KEYS, YEAR_KEYS
+from downscaler.inputs.sites import Sites
+from downscaler.inputs.tables import key_of, read_table
+from downscaler.inputs.units import mask_missing_codes
+
+
+def read_column(path: str, name: str, crs: str | None) -> tuple[Sites, np.ndarray]:
+    """[1, gauge], from the table of positions itself."""
+    table = read_table(path, stations.STATION_KEYS + stations.NORTH_KEYS + stations.EAST_KEYS)
+    heading, positions = table.find([key_of(name)]), stations.read_stations(path, crs)
+    if heading is None:
+        raise InputError(f"{path}: has no column '{name}'. {suggest(name, table.cells.columns)}")
+    if len(positions) < len(table.cells):
+        raise InputError(f"{path}: lists a gauge twice. Keep one row for each.")
+    return Sites.of_positions(positions), mask_missing_codes(table.numbers([heading]).T, "orog")
+
+
+def read_yearly(path: str, stations_path: str, crs: str | None) -> tuple[Sites, np.ndarray] | None:
+    """[year, gauge] from a table with a row per year and a column per gauge; None for any other table."""
+    table = read_table(path, TIME_KEYS + stations.STATION_KEYS)
+    year = table.find(YEAR_KEYS)
+    ids = [heading for heading in table.cells if heading != year]
+    if year is None or any(
+        key_of(heading) in (*TIME_KEYS, *MONTH_NUMBERS, *stations.STATION_KEYS) for heading in ids
+    ):
+        return None
+    years = table.numbers([year], required=True)[:, 0]
+    if (years % 1).any():
+        return None
+    if (repeated := pd.Index(years).duplicated()).any():
+        raise table.refuse(year, repeated, "stands twice. Keep one row for each year.")
+    positions = stations.locate(
+        ids, stations.read_stations(stations_path, crs), path, stations_path
+    )
+    return Sites.of_positions(positions), mask_missing_codes(table.numbers(ids), "pr")

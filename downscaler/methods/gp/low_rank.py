@@ -1,0 +1,224 @@
+"""Exact GP regression on every month and site, for kernels that add a term for each.
+
+Such a kernel is K = Z C Zᵀ. Z is fixed and sparse: month and site indicators, and each local input
+interpolated onto knots. C is block-diagonal and comes from GPflow kernels. With ZᵀZ = R Rᵀ, the data
+reduce to ỹ = R⁺ Zᵀy, whose covariance is Rᵀ C R + σ² I, and a remainder that is pure noise.
+"""
+
+from functools import reduce
+from itertools import pairwise
+from operator import add
+from typing import Any
+
+import gpflow
+import numpy as np
+import tensorflow as tf
+from numpy.typing import NDArray
+from scipy import linalg, sparse
+
+from downscaler.methods.gp.device import compiled
+from downscaler.methods.gp.fitting import Fitted, log_parameter, matern
+from downscaler.methods.gp.gibbs import Gibbs
+
+KNOTS = 64
+_PRIOR_SPREAD = 0.7  # of a log lengthscale in the anomaly form; the paper's has no priors
+_MOST_STEPS, _TOLERANCE = 150, 0.05  # in log likelihood
+
+
+@compiled([2, 2, 2, 2, 2, 2, 1, 0])
+def _solve(
+    months: Any,
+    sites: Any,
+    knots: Any,
+    root_m: Any,
+    root_s: Any,
+    root_k: Any,
+    reduced: Any,
+    noise: Any,
+) -> Any:
+    """The loss of the reduced data, α = (Rᵀ C R + σ² I)⁻¹ ỹ, and the loss's gradients.
+
+    Each block's gradient is R_b W R_bᵀ, with W = ½ (M⁻¹ - α αᵀ). R is lower triangular by blocks, so
+    each block of its rows has only as many columns as it needs.
+    """
+    size = tf.shape(reduced)[0]
+    identity = tf.eye(size, dtype=tf.float64)
+    blocks = ((months, root_m), (sites, root_s), (knots, root_k))
+    covariance = noise * identity
+    for block, root in blocks:
+        spare = size - tf.shape(root)[1]
+        covariance += tf.pad(
+            tf.matmul(root, block @ root, transpose_a=True), [[0, spare], [0, spare]]
+        )
+    factor = tf.linalg.cholesky(covariance)
+    half = tf.linalg.triangular_solve(factor, identity)
+    inverse = tf.matmul(half, half, transpose_a=True)
+    alpha = tf.linalg.matvec(inverse, reduced)
+    loss = 0.5 * tf.reduce_sum(reduced * alpha) + tf.reduce_sum(
+        tf.math.log(tf.linalg.diag_part(factor))
+    )
+    weights = 0.5 * (inverse - alpha[:, None] * alpha)
+    gradients = [
+        tf.matmul(root @ weights[: tf.shape(root)[1], : tf.shape(root)[1]], root, transpose_b=True)
+        for _, root in blocks
+    ]
+    return loss, alpha, *gradients, tf.linalg.trace(weights)
+
+
+class LowRankGPR(Fitted):
+    def __init__(
+        self,
+        target: NDArray,
+        months: NDArray,
+        inputs: list[NDArray],
+        places: NDArray,
+        *,
+        gibbs: bool,
+        paper: bool,
+    ) -> None:
+        """`target` is [month, site] with NaN for gaps. An input is [month, 1] or, if local, [month, site].
+
+        `places` are latitude, longitude and any standardised static features, [site, k].
+        """
+        super().__init__()
+        self.is_local = [values.shape[1] > 1 for values in inputs]
+        used = np.isfinite(target).any(axis=0)
+        self.all_places, self.places = places, places[used]
+        self.month_inputs = np.hstack(
+            [months[:, None] / 12, *(v for v in inputs if v.shape[1] == 1)]
+        )
+        local = [values[:, used] for values in inputs if values.shape[1] > 1]
+        self.knots = [np.linspace(v.min(), v.max() + 1e-9, KNOTS)[:, None] for v in local]
+        self._make_kernels(len(inputs), gibbs=gibbs, paper=paper)
+        self._reduce(target[:, used], local)
+
+    def _make_kernels(self, input_count: int, *, gibbs: bool, paper: bool) -> None:
+        spread = None if paper else _PRIOR_SPREAD
+        seasonal = gpflow.kernels.SquaredExponential(active_dims=[0])
+        seasonal.lengthscales = log_parameter(1.0, spread, floor=1e-2)
+        periodic = gpflow.kernels.Periodic(seasonal, period=1.0)
+        gpflow.set_trainable([periodic.period, seasonal.variance], False)
+        self.time_kernel = periodic * matern(0.3 if paper else 0.01, 10.0, [0], spread)
+        each = 0.5 / input_count
+        self.month_kernels = [
+            matern(each, 3.0, [d], spread) for d in range(1, self.month_inputs.shape[1])
+        ]
+        self.local_kernels = [matern(each, 3.0, [0], spread) for _ in self.knots]
+        self.month_noise = 0.0 if paper else log_parameter(0.2, None)
+        reach = np.ptp(self.all_places[:, :2], axis=0) / 5 + 0.05
+        self.space_kernel = (
+            Gibbs(self.all_places[:, :2], reach / 3) if gibbs else matern(1.0, reach, [0, 1], None)
+        )
+        self.static_kernels = [
+            matern(0.1, 2.0, [d], spread) for d in range(2, self.places.shape[1])
+        ]
+        self.noise = log_parameter(0.4, None)
+
+    def _reduce(self, target: NDArray, local: list[NDArray]) -> None:
+        month, site = np.nonzero(np.isfinite(target))
+        values, rows = target[month, site], np.arange(len(month))
+        parts = [
+            sparse.csr_array((np.ones(len(rows)), (rows, index)), (len(rows), size))
+            for index, size in zip((month, site), target.shape, strict=True)
+        ]
+        parts += [
+            _interpolation(v[month, site], knots[:, 0])
+            for v, knots in zip(local, self.knots, strict=True)
+        ]
+        design = sparse.hstack(parts, format="csr")
+        gram = (design.T @ design).toarray()
+        # The indicators are not quite independent; a trace of a ridge spares a pivoted factorisation.
+        root = np.linalg.cholesky(gram + 1e-9 * np.diag(gram.diagonal() + 1))
+        reduced = linalg.solve_triangular(root, design.T @ values, lower=True)
+        self.count, self.spare_count = len(values), len(values) - len(reduced)
+        self.spare_squares = max(values @ values - reduced @ reduced, 0.0)
+        ends = np.cumsum([0, *target.shape, KNOTS * len(local)])
+        self.roots = [tf.constant(root[first:last, :last]) for first, last in pairwise(ends)]
+        self.reduced = tf.constant(reduced)
+
+    @property
+    def site_kernel(self) -> gpflow.kernels.Kernel:
+        return reduce(add, self.static_kernels, self.space_kernel)
+
+    def _blocks(self) -> list[Any]:
+        months = reduce(
+            add, (kernel(self.month_inputs) for kernel in (self.time_kernel, *self.month_kernels))
+        )
+        months += self.month_noise * tf.eye(len(self.month_inputs), dtype=tf.float64)
+        size = KNOTS * len(self.knots)
+        knots = tf.zeros((size, size), tf.float64)
+        for number, (kernel, points) in enumerate(zip(self.local_kernels, self.knots, strict=True)):
+            knots += tf.pad(kernel(points), [[KNOTS * number, size - KNOTS * (number + 1)]] * 2)
+        return [months, self.site_kernel(self.places), knots]
+
+    def maximum_log_likelihood_objective(self) -> Any:
+        @tf.custom_gradient
+        def reduced_loss(months: Any, sites: Any, knots: Any, noise: Any) -> Any:
+            loss, _, *gradients = _solve(months, sites, knots, *self.roots, self.reduced, noise)
+            return loss, lambda upstream: [upstream * gradient for gradient in gradients]
+
+        noise = tf.convert_to_tensor(self.noise)
+        spare = (
+            self.spare_squares / noise
+            + self.spare_count * tf.math.log(noise)
+            + self.count * np.log(2 * np.pi)
+        )
+        return -reduced_loss(*self._blocks(), noise) - 0.5 * spare
+
+    def optimise(self, name: str) -> None:
+        # The noise is pinned by far more values than the kernels are, so it starts at its estimate.
+        if self.spare_count > 100:
+            self.noise.assign(max(self.spare_squares / self.spare_count, 1e-4))
+        self.minimise(name, self.loss, maxiter=_MOST_STEPS, ftol=_TOLERANCE / self.count, maxcor=30)
+
+    def posterior_terms(
+        self, months: NDArray, grids: list[NDArray]
+    ) -> tuple[NDArray, NDArray, list[NDArray]]:
+        """The posterior mean's site term at all places, time term at `months`, and each input's on its grid."""
+        alpha = _solve(
+            *self._blocks(), *self.roots, self.reduced, tf.convert_to_tensor(self.noise)
+        )[1].numpy()
+        of_months, of_sites, of_knots = (
+            root.numpy() @ alpha[: root.shape[1]] for root in self.roots
+        )
+
+        def monthly(kernel: gpflow.kernels.Kernel, points: NDArray) -> NDArray:
+            return (
+                kernel(
+                    np.tile(points[:, None], self.month_inputs.shape[1]), self.month_inputs
+                ).numpy()
+                @ of_months
+            )
+
+        shared, local = (
+            iter(self.month_kernels),
+            iter(zip(self.local_kernels, self.knots, of_knots.reshape(-1, KNOTS), strict=True)),
+        )
+        curves = []
+        for grid, is_local in zip(grids, self.is_local, strict=True):
+            if is_local:
+                kernel, knots, weights = next(local)
+                curves.append(kernel(grid[:, None], knots).numpy() @ weights)
+            else:
+                curves.append(monthly(next(shared), grid))
+        return (
+            self.site_kernel(self.all_places, self.places).numpy() @ of_sites,
+            monthly(self.time_kernel, months / 12),
+            curves,
+        )
+
+    def lengthscale_maps(self) -> dict[str, NDArray]:
+        if not isinstance(self.space_kernel, Gibbs):
+            return {}
+        lat, lon = self.space_kernel.lengthscales_at(self.all_places[:, :2]).numpy().T
+        return {"lengthscale_lat": lat, "lengthscale_lon": lon}
+
+
+def _interpolation(values: NDArray, knots: NDArray) -> sparse.csr_array:
+    position = (values - knots[0]) / (knots[1] - knots[0])
+    left = position.astype(int).clip(0, len(knots) - 2)
+    weights, columns = np.c_[1 - (position - left), position - left], np.c_[left, left + 1]
+    return sparse.csr_array(
+        (weights.ravel(), columns.ravel(), 2 * np.arange(len(values) + 1)),
+        (len(values), len(knots)),
+    )

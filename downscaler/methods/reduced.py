@@ -1,0 +1,52 @@
+"""Regressions from features to the leading EOFs of the target's seasonal anomalies."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from downscaler.methods.base import Seasons, Training
+from downscaler.metrics.cycles import mean_cycle
+from downscaler.metrics.linear import fill_gaps, leading_patterns
+from downscaler.predictors.features import Features
+from downscaler.storage import Array
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """Both sides without their seasonal cycle, and on few axes."""
+
+    seasons: Seasons
+    patterns: Array  # [mode, site], scaled so that the scores' variances sum to one
+    cycle: Array  # [12, feature]
+    components: Array  # [feature, component]
+
+    @classmethod
+    def fit(
+        cls, data: Training, *, modes: int, variance: float | None
+    ) -> tuple["Reduction", NDArray, NDArray]:
+        """Also returns the inputs and the outputs. `variance` is the share that the features' principal
+        components keep; None keeps the features themselves."""
+        from sklearn.decomposition import PCA
+
+        seasons, values = Seasons.fit(data), data.features.values
+        anomalies = fill_gaps(seasons.remove(data.latent, data.months))
+        patterns, spread = leading_patterns(anomalies, modes)
+        cycle = mean_cycle(values, data.months)
+        centred = values - cycle[data.months % 12]
+        components = np.eye(values.shape[1])
+        if variance:
+            components = PCA(variance, svd_solver="full").fit(centred).components_.T
+            components = components / np.sqrt((centred @ components).var(axis=0).sum())
+        size = np.linalg.norm(spread)
+        return (
+            cls(seasons, patterns * size, cycle, components),
+            centred @ components,
+            anomalies @ patterns.T / size,
+        )
+
+    def inputs(self, features: Features) -> NDArray:
+        return (features.values - self.cycle[features.months % 12]) @ self.components
+
+    def restore(self, scores: NDArray, features: Features) -> NDArray:
+        return self.seasons.restore(scores @ self.patterns, features.months)
