@@ -9,6 +9,8 @@ dependencies:
   - esmf=*=nompi*
   - xesmf
   - bokeh
+  - cf-units
+  - cfgrib
   - cftime
   - dask
   - distributed

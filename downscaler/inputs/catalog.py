@@ -1,5 +1,6 @@
 """Intake-ESM catalogs, and folders of model files catalogued on the fly."""
 
+import io
 import json
 import re
 import warnings
@@ -7,6 +8,7 @@ from pathlib import PurePosixPath
 from typing import Any
 from urllib.parse import urljoin
 
+import fsspec
 import pandas as pd
 
 from downscaler.errors import InputError
@@ -42,11 +44,25 @@ def open_catalog(path: str) -> pd.DataFrame:
         if not path.endswith(".json") and fs.isdir(inner):
             source: Any = {"esmcat": descriptor("models"), "df": scan_folder(path)}
         elif path.endswith((".csv", ".csv.gz")):
-            table = pd.read_csv(path, dtype=str, storage_options=storage_options(path) or None)
-            source = {"esmcat": descriptor("models"), "df": _normalised(table, "path", path)}
+            source = {
+                "esmcat": descriptor("models"),
+                "df": _normalised(_read_rows(path), "path", path),
+            }
         else:
-            source = path
+            source, described = path, json.loads(fs.cat_file(inner))
+            table = described.get("catalog_file") if isinstance(described, dict) else None
+            # Intake-ESM looks for the table only on the descriptor's own file system.
+            if isinstance(table, str) and is_remote(table):
+                source = {"esmcat": described, "df": _read_rows(table)}
     return _through_intake(source, path)
+
+
+def _read_rows(path: str) -> pd.DataFrame:
+    with reading(path), fsspec.open(path, compression="infer", **storage_options(path)) as file:
+        content = io.BytesIO(file.read())
+    return (
+        pd.read_parquet(content) if path.endswith(".parquet") else pd.read_csv(content, dtype=str)
+    )
 
 
 def _through_intake(source: Any, path: str) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """One variable from gridded files, as a clean monthly field."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import xarray as xr
@@ -11,7 +11,7 @@ from downscaler.errors import InputError
 from downscaler.inputs import space, units
 from downscaler.inputs.files import open_datasets
 from downscaler.inputs.join import Piece, join
-from downscaler.inputs.stamps import Stamps, read_stamps, time_dimension
+from downscaler.inputs.stamps import Stamps, read_stamps, time_dimension, typical_step
 from downscaler.inputs.variables import STATIC, VARIABLES, believable_range, names_of
 from downscaler.job import Box
 from downscaler.months import Years, within
@@ -35,6 +35,7 @@ class Request:
     years: Years | None = None
     units: str | None = None  # overrides the file's
     name: str | None = None  # the variable's name in the file, if it is not a usual one
+    step_days: float | None = None  # found by `read_field` for files of one day or hour each
 
     def __str__(self) -> str:
         return self.variable + (f" at {self.level:g} hPa" if self.level else "")
@@ -58,6 +59,9 @@ def read_field(paths: Sequence[str], request: Request) -> xr.DataArray:
             f"{list_paths(paths) or 'reanalysis.paths'}: found no {request}, only "
             f"{', '.join(sorted(others)) or 'nothing'}. Add a file that holds it, or give its name in the file with `name:`."
         )
+    step = typical_step(np.concatenate([piece.days for piece in pieces]))
+    if step < 27 and not request.step_days and any(len(piece.days) == 1 for piece in pieces):
+        return read_field(paths, replace(request, step_days=step))
     return join(pieces, str(request))
 
 
@@ -77,10 +81,10 @@ def _pieces(dataset: xr.Dataset, request: Request, path: str) -> Iterator[Piece]
         array = _at_level(dataset[name], request)
         if array is None or _is_orography(array, request):
             continue
-        field = _monthly(dataset, array, request, where)
+        field, share, days = _monthly(dataset, array, request, where)
         if _is_believable(field, request, where, level_known="level" in array.attrs):
             credit = {k: str(v) for k, v in dataset.attrs.items() if k.lower() in CREDIT_ATTRIBUTES}
-            yield Piece(path, field, credit)
+            yield Piece(path, field, credit, share, days)
 
 
 def _is_orography(array: xr.DataArray, request: Request) -> bool:
@@ -107,7 +111,8 @@ def _at_level(array: xr.DataArray, request: Request) -> xr.DataArray | None:
 
 def _monthly(
     dataset: xr.Dataset, array: xr.DataArray, request: Request, where: str
-) -> xr.DataArray:
+) -> tuple[xr.DataArray, NDArray | None, NDArray]:
+    """The means; for finer steps, the share of each month behind them; and the stamps."""
     stated = request.units or array.attrs.get("units")
     if not stated:
         raise InputError(
@@ -121,6 +126,7 @@ def _monthly(
     else:
         axes = dataset if time in dataset.dims else dataset.expand_dims(time)
         stamps = read_stamps(axes, time, ends_step=ecmwf, where=where)
+        stamps = replace(stamps, known_step=request.step_days)
     stamps.check(where)
     final_first = np.argsort(array["expver"].values) if "expver" in array.dims else None
     part = space.cut(dataset, array, request.box, where)
@@ -139,6 +145,7 @@ def _monthly(
     if request.variable == "pr":
         factor = units.precipitation_factor(stated, stamps, ecmwf=ecmwf, where=where)
     means = np.empty((len(wanted), *shape))
+    share = None if stamps.is_monthly else np.empty(means.shape, dtype=np.float32)
     per_read = max(1, int(_VALUES_PER_READ / np.prod(shape) / stamps.steps_in_month.max()))
     for start in range(0, len(wanted), per_read):
         steps = np.flatnonzero(np.isin(stamps.months, wanted[start : start + per_read]))
@@ -150,12 +157,16 @@ def _monthly(
             if ecmwf and not stamps.is_monthly:
                 values = _hourly_amounts(values, stamps.days[steps])
             values = values * factor[steps, None, None]
-        means[start : start + per_read] = stamps.average(values, steps)[1]
+        _, means[start : start + per_read], covered = stamps.average(values, steps)
+        if share is not None:
+            share[start : start + per_read] = covered
+    if share is not None:
+        means[share == 0] = np.nan
     if factor is not None:
-        means = units.checked_precipitation(means, where)
+        means = units.checked_precipitation(means, where, share)
     coords = {"time": wanted, "lat": part["lat"].variable, "lon": part["lon"].variable}
     attrs = {"lone_widths": part.attrs.get("lone_widths", (0.0, 0.0))}
-    return xr.DataArray(means, coords, ("time", *horizontal), attrs=attrs)
+    return xr.DataArray(means, coords, ("time", *horizontal), attrs=attrs), share, stamps.days
 
 
 def _with_time(

@@ -105,14 +105,16 @@ def open_datasets(path: str) -> Iterator[list[xr.Dataset]]:
             datasets = _open_grib(path, raw)
         else:
             file = stack.enter_context(fs.open(inner))
-            is_zip = file.read(4) == b"PK\x03\x04"  # the Copernicus store names its zips .nc
+            start = file.read(4)
             file.seek(0)
-            if is_zip:
+            if start == b"PK\x03\x04":  # the Copernicus store names its zips .nc
                 datasets = [xr.open_dataset(member, **raw) for member in _members(file, path)]
             elif is_remote(path):
                 datasets = [xr.open_dataset(file, **raw)]
             else:
-                datasets = [xr.open_dataset(inner, engine="netcdf4", **raw)]
+                # netCDF-C reads zeros from a classic file that was cut short; SciPy notices.
+                engine = "scipy" if start in (b"CDF\x01", b"CDF\x02") else "netcdf4"
+                datasets = [xr.open_dataset(inner, engine=engine, **raw)]
         for dataset in datasets:
             stack.callback(dataset.close)
         yield datasets

@@ -1,12 +1,15 @@
 """Joining the files of one record along time."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
 from downscaler.errors import InputError
+from downscaler.inputs.stamps import whole_months
 from downscaler.inputs.variables import LARGEST_PRECIPITATION_RATIO
 from downscaler.months import label
 
@@ -16,16 +19,18 @@ class Piece:
     path: str
     field: xr.DataArray
     credit: dict[str, str]
+    share: NDArray | None  # of each month that has values; None for monthly data
+    days: NDArray  # the stamps
 
 
 def join(pieces: Sequence[Piece], quantity: str) -> xr.DataArray:
     """One record, without wholly empty months. Files may overlap where they agree."""
+    pieces = _with_whole_months(pieces)
     first = pieces[0]
     months = np.unique(np.concatenate([piece.field["time"].values for piece in pieces]))
     values = np.full((len(months), *first.field.shape[1:]), np.nan)
     origin = np.zeros(len(months), dtype=int)
     for number, piece in enumerate(pieces):
-        _require_same_grid(first, piece)
         rows = np.searchsorted(months, piece.field["time"].values)
         known, new = values[rows], piece.field.values
         # Files packed into 16 bits with different scales agree only this far.
@@ -46,6 +51,29 @@ def join(pieces: Sequence[Piece], quantity: str) -> xr.DataArray:
     coords = {**first.field.drop_vars("time").coords.variables, "time": months}
     attrs = first.field.attrs | {"credits": {piece.path: piece.credit for piece in pieces}}
     return xr.DataArray(values, coords, first.field.dims, attrs=attrs).dropna("time", how="all")
+
+
+def _with_whole_months(pieces: Sequence[Piece]) -> list[Piece]:
+    """Put together months that are split between files, and blank those that are still too short."""
+    parts = defaultdict(list)
+    for piece in pieces:
+        _require_same_grid(pieces[0], piece)
+        for row, month in enumerate(piece.field["time"].values if piece.share is not None else ()):
+            days = set(piece.days[piece.days // 31 == month].round(4))
+            if not any(days & seen for *_, seen in parts[month]):
+                parts[month].append((piece.field.values[row], piece.share[row], days))  # type: ignore[index]
+    for (means, share, _), *others in (split for split in parts.values() if len(split) > 1):
+        total = np.nan_to_num(means) * share + sum(np.nan_to_num(m) * s for m, s, _ in others)
+        for _, other_share, _ in others:
+            share += other_share
+            other_share[:] = 0
+        means[:] = total / np.maximum(share, 1e-9)
+    return [
+        p
+        if p.share is None
+        else replace(p, field=p.field.copy(data=whole_months(p.field.values, p.share)))
+        for p in pieces
+    ]
 
 
 def _require_same_grid(first: Piece, other: Piece) -> None:

@@ -10,7 +10,7 @@ from downscaler import job
 from downscaler.errors import InputError, suggest
 from downscaler.inputs import stations, units
 from downscaler.inputs.dates import MONTH_NUMBERS, TIME_KEYS, read_dates
-from downscaler.inputs.stamps import Stamps
+from downscaler.inputs.stamps import Stamps, whole_months
 from downscaler.inputs.tables import Table, key_of, read_table, units_of
 from downscaler.inputs.variables import names_of
 from downscaler.months import label
@@ -120,9 +120,15 @@ def _monthly(rows: pd.DataFrame, stated: str, path: str) -> pd.DataFrame:
         stamps = Stamps.of_dates(series["date"].to_numpy())
         stamps.check(where)
         factor = units.precipitation_factor(stated, stamps, ecmwf=stated == "m", where=where)
-        months, means = stamps.average(series["value"].to_numpy() * factor, np.arange(len(series)))
+        months, means, share = stamps.average(
+            series["value"].to_numpy() * factor, np.arange(len(series))
+        )
         parts.append(
-            (np.full(len(months), site), months, units.checked_precipitation(means, where))
+            (
+                np.full(len(months), site),
+                months,
+                units.checked_precipitation(whole_months(means, share), where),
+            )
         )
     columns = map(np.concatenate, zip(*parts, strict=True))
     return pd.DataFrame(dict(zip(("site", "month", "value"), columns, strict=True)))

@@ -11,7 +11,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from downscaler.errors import InputError
-from downscaler.months import days_in, label, month_of
+from downscaler.months import days_in, first_days, label, month_of
 
 TIME_NAMES = ("time", "valid_time", "date", "t")
 LEAST_SHARE_OF_MONTH = 0.9  # a month with fewer of its steps is missing
@@ -20,18 +20,22 @@ LEAST_SHARE_OF_MONTH = 0.9  # a month with fewer of its steps is missing
 @dataclass(frozen=True)
 class Stamps:
     months: NDArray[np.int64]  # [step]
-    days: NDArray[np.float64]  # [step], since any origin
+    days: NDArray[np.float64]  # [step]: 31 × month + the days into it, so alike in all calendars
     days_in_month: NDArray[np.float64]  # [step], in the source's own calendar
+    known_step: float | None = None  # days; for a file of a single step
 
     @classmethod
     def of_dates(cls, dates: NDArray[np.datetime64]) -> "Stamps":
         months = month_of(dates)
-        return cls(months, dates.astype("datetime64[s]").astype(np.int64) / 86400, days_in(months))
+        return cls(
+            months,
+            31 * months + (dates - first_days(months)) / np.timedelta64(1, "D"),
+            days_in(months),
+        )
 
     @cached_property
     def step_days(self) -> float:
-        steps = np.diff(np.unique(self.days))
-        return float(np.median(steps)) if len(steps) else 30.0
+        return self.known_step or typical_step(self.days)
 
     @property
     def is_monthly(self) -> bool:
@@ -56,18 +60,27 @@ class Stamps:
                 "Supply monthly, ten-day, five-day, daily or finer values."
             )
 
-    def average(self, values: NDArray, steps: NDArray) -> tuple[NDArray, NDArray]:
-        """The months, and the monthly means, of `values`, whose rows are these `steps`."""
+    def average(self, values: NDArray, steps: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+        """The months of `values`, whose rows are these `steps`; the means; and the share of each month that has values."""
         order = np.argsort(self.months[steps], kind="stable")
         values, steps = values[order], steps[order]
         months, starts = np.unique(self.months[steps], return_index=True)
         if self.is_monthly:
-            return months, values
+            return months, values, np.ones(1)
         valid = np.isfinite(values)
         count = np.add.reduceat(valid, starts, dtype=np.int32)
         total = np.add.reduceat(np.where(valid, values, 0), starts, dtype=np.float64)
-        needed = LEAST_SHARE_OF_MONTH * self.steps_in_month[steps][starts]
-        return months, np.where((needed <= count.T).T, total / np.maximum(count, 1), np.nan)
+        share = (count.T / self.steps_in_month[steps][starts]).T
+        return months, total / np.maximum(count, 1), share
+
+
+def typical_step(days: NDArray) -> float:
+    steps = np.diff(np.unique(days))
+    return float(np.median(steps)) if len(steps) else 31.0
+
+
+def whole_months(means: NDArray, share: NDArray) -> NDArray:
+    return np.where(share >= LEAST_SHARE_OF_MONTH, means, np.nan)
 
 
 def time_dimension(array: xr.DataArray) -> str | None:
@@ -104,7 +117,10 @@ def read_stamps(dataset: xr.Dataset, name: str, *, ends_step: bool, where: str) 
             f"{where}: the time axis '{name}' (units '{units}') cannot be read as dates. "
             "Give it CF units such as 'days since 1850-01-01'."
         ) from error
-    if bounds is not None and np.ptp(_decode(np.ravel(bounds[0]), units, calendar).days) > 32:
+    if (
+        bounds is not None
+        and np.ptp(_decode(bounds.transpose(name, ...).values[0], units, calendar).days) > 35
+    ):
         raise InputError(f"{where}: each step spans more than a month. Supply monthly values.")
     return stamps
 
@@ -114,5 +130,5 @@ def _decode(numbers: NDArray, units: str, calendar: str) -> Stamps:
     months = np.array([12 * date.year + date.month - 1 for date in dates], dtype=np.int64)
     _, firsts, inverse = np.unique(months, return_index=True, return_inverse=True)
     lengths = np.array([dates[first].daysinmonth for first in firsts], dtype=float)
-    start, next_one = cftime.num2date([0, 1], units, calendar)
-    return Stamps(months, numbers * ((next_one - start).total_seconds() / 86400), lengths[inverse])
+    days = [date.day - 1 + date.hour / 24 + date.minute / 1440 for date in dates]
+    return Stamps(months, 31 * months + np.array(days), lengths[inverse])

@@ -15,7 +15,7 @@ from downscaler.errors import InputError
 from downscaler.inputs.files import reading
 
 LARGEST_TABLE = 2**30  # bytes, unpacked
-_SEPARATORS = (",", ";", "\t", "|", " ")
+_SEPARATORS = (",", ";", "\t", "|")
 _LINES_TO_HEADER = 200
 _BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--", "?", ".", "m", "missing"}
 _TRACES = {"t", "tr", "trace"}
@@ -127,13 +127,14 @@ _SURPLUS = "Decimal commas need quotes, or semicolons between the columns."
 
 def _find_header(lines: list[str], keys: Collection[str], path: str) -> tuple[int, str, list[str]]:
     best, found = (0, 0), None
+    # Spaces separate the words of a title too, so they count only where nothing else does.
+    marked = [bool(re.search("[,;\t|]", line)) for line in lines if line.strip()]
+    separators = _SEPARATORS if 2 * sum(marked) > len(marked) else (" ",)
     for number, line in enumerate(lines):
         if not re.search("[a-zA-Z]{2}|[xyXY]", line):
             continue
-        for separator in _SEPARATORS:
+        for separator in separators:
             row = next(csv.reader([line.strip(" \n")], delimiter=separator, skipinitialspace=True))
-            if separator == " " and re.search("[,;\t|]", lines[min(number + 2, len(lines) - 1)]):
-                continue  # a title
             score = (sum(key_of(cell) in keys for cell in row), sum(map(bool, row)))
             if score[0] and score[1] > 1 and score > best:
                 best, found = score, (number, separator, [cell.strip("# \t\xa0") for cell in row])

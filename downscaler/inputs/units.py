@@ -28,7 +28,7 @@ _PER_MONTH = re.compile(r"\s*(/|per)\s*(month|mon|mo)$|\s+(month|mon)(\*\*|\^)?-
 def _quantity(units: str) -> Any:
     from cf_xarray.units import units as registry
 
-    spelled = _SPELLINGS.get(units.strip().lower(), units.strip())
+    spelled = _SPELLINGS.get(units.strip().lower(), units.strip().replace("Kg", "kg"))
     if re.match(r"(mm|cm)\b", spelled, re.IGNORECASE):
         spelled = spelled.lower()  # nobody measures rain in megametres
     return registry.Quantity(1.0, spelled)
@@ -101,9 +101,12 @@ def precipitation_factor(units: str, stamps: Stamps, *, ecmwf: bool, where: str)
     return depth * stamps.steps_in_month / stamps.days_in_month
 
 
-def checked_precipitation(values: NDArray, where: str) -> NDArray:
-    """Monthly mm/day with the rounding noise below zero removed."""
-    lowest, highest = np.nanmin(values, initial=0), np.nanmax(values, initial=0)
+def checked_precipitation(values: NDArray, where: str, share: NDArray | None = None) -> NDArray:
+    """Monthly mm/day with the rounding noise below zero removed. `share` is of the month, if not all."""
+    lowest, highest = (
+        np.nanmin(values, initial=0),
+        np.nanmax(values if share is None else values * share, initial=0),
+    )
     if lowest < -0.02 or highest > WETTEST_MONTH:
         raise InputError(
             f"{where}: a monthly mean of {lowest if lowest < -0.02 else highest:.4g} mm/day is "

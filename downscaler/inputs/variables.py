@@ -22,7 +22,7 @@ VARIABLES = {
         "mm/day",
         ("tp", "precip", "prcp", "precipitation", "prate", "pre", "rr", "ppt", "rain", "rainfall",
          "mtpr", "avg_tprate"),
-        (0.0, 100.0), "total_precipitation", "precipitation_flux",
+        (0.0, 2000.0), "total_precipitation", "precipitation_flux",
     ),
     "tas": Variable("K", ("t2m", "2t", "air", "tmp"), (190, 325), "2m_temperature"),
     "tdps": Variable("K", ("d2m", "2d"), (170, 310), "2m_dewpoint_temperature"),

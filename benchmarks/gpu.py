@@ -1,0 +1,92 @@
+"""Export the steps of training and drawing as StableHLO, with inputs and the CPU's results.
+
+    python -m benchmarks.gpu FOLDER
+
+A GPU host can then time and check them without TensorFlow. The CPU times printed here are of the
+same steps as plain TensorFlow graphs on all of this machine's cores.
+"""
+
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.common import best_of, show
+from benchmarks.gps import table, training
+from downscaler import job
+from downscaler.methods import single_location
+from downscaler.methods.basin_gps import WholeBasin
+from downscaler.methods.modal import basis_blocks
+
+os.environ["TF_NUM_INTRAOP_THREADS"] = os.environ["TF_NUM_INTEROP_THREADS"] = "0"
+
+
+def export(folder, name, function, *arguments):
+    import tensorflow as tf
+
+    tensors = [tf.constant(argument) for argument in arguments]
+    plain = tf.function(function, autograph=False)
+    expected = plain(*tensors)
+    show(f"{name} on the CPU, ms", 1e3 * best_of(2, plain, *tensors))
+    compiled = tf.function(function, jit_compile=True, autograph=False)
+    (folder / f"{name}.mlir").write_text(
+        compiled.experimental_get_compiler_ir(*tensors)(stage="stablehlo")
+    )
+    np.savez_compressed(folder / f"{name}-inputs.npz", *tensors)
+    np.savez_compressed(folder / f"{name}-expected.npz", *expected)
+
+
+def drawing(scores, patterns, local, mean):
+    """The arithmetic of one member once its random numbers exist, which a GPU could take over."""
+    import tensorflow as tf
+
+    return (tf.maximum((mean + scores @ patterns + local) / 3 + 1, 0) ** 3,)
+
+
+if __name__ == "__main__":
+    from downscaler.methods.gp import low_rank, modes, site_gps
+
+    folder = Path(sys.argv[1])
+    folder.mkdir(exist_ok=True)
+    data, rng = training(), np.random.default_rng(0)
+    _, y, frame = table(data, by_site=True)
+    sites = site_gps.SiteData.of(y, data.months, frame.inputs(data.features))
+    start = np.tile(single_location.first_guess(4, paper=True), (len(sites.rows), 1))
+    export(
+        folder,
+        "single-location",
+        lambda *a: site_gps.step(*a)[:3],
+        start,
+        sites.years,
+        sites.inputs,
+        sites.values,
+        sites.present,
+    )
+
+    gp, _ = WholeBasin.gp(
+        data, job.Method(name="whole-basin"), WholeBasin.regimes(data, None)[0][0]
+    )
+    export(
+        folder,
+        "whole-basin",
+        low_rank._solve.python_function,
+        *gp._blocks(),
+        *gp.roots,
+        gp.reduced,
+        gp.noise.numpy(),
+    )
+
+    blocks = [block[:, :60] for block in basis_blocks(data.features, None)]
+    columns = np.repeat(np.arange(len(blocks)), [block.shape[1] for block in blocks])
+    model = modes.ModeGPs(np.hstack(blocks), columns, y[:, :60], free=413)
+    step = modes._evidence_step.python_function
+    export(folder, "modal", lambda *a: step(*a)[:2], *model.statistics, model.ratios.numpy())
+
+    shapes = ((1392, 60), (60, 394), (1392, 394), (1392, 394))
+    export(
+        folder,
+        "drawing",
+        drawing,
+        *(rng.standard_normal(shape, dtype=np.float32) / 4 for shape in shapes),
+    )

@@ -1,0 +1,2 @@
+extends: uib.yaml
+gcms: {scenario: ssp245}

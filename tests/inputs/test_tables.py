@@ -1,0 +1,134 @@
+import calendar
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from downscaler import InputError, job
+from downscaler.inputs.indices import read_index
+from downscaler.inputs.target import read_record
+from downscaler.months import days_in, months_of
+
+MONTHS = months_of((2000, 2001))
+DATES = pd.date_range("2000-01-01", periods=24, freq="MS")
+TOTALS = np.random.default_rng(0).gamma(3, 20, (24, 2)).round(1)
+WIDE = pd.DataFrame({"date": DATES.strftime("%Y-%m-%d"), "007": TOTALS[:, 0], "B": TOTALS[:, 1]})
+LONG = WIDE.melt("date", var_name="station", value_name="precip")
+CLEAN = WIDE.to_csv(index=False)
+STATIONS = "station,lat,lon\n007,35,75\nB,34.1,76.3\n"
+
+
+def read(folder, text, stations=STATIONS, **options):
+    (folder / "series.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
+    (folder / "stations.csv").write_text(stations or "")
+    paths = [str(folder / "series.csv")]
+    spec = {"units": "mm", "stations": stations and str(folder / "stations.csv")} | options
+    return read_record(paths, job.Target(paths=paths, **spec), None, None)
+
+
+def dated(dates):
+    return WIDE.assign(date=dates).to_csv(index=False)
+
+
+BY_YEAR = LONG.assign(year=LONG["date"].str[:4], month=np.tile(calendar.month_abbr[1:], 4))
+SPELLINGS = {
+    "clean": CLEAN,
+    "long": LONG.to_csv(index=False),
+    "row numbers": LONG.to_csv(),
+    "shuffled": LONG.sample(frac=1, random_state=0).to_csv(index=False),
+    "semicolons and decimal commas": WIDE.to_csv(index=False, sep=";", decimal=","),
+    "quoted decimal commas": WIDE.to_csv(index=False, decimal=","),
+    "tabs": WIDE.to_csv(index=False, sep="\t"),
+    "spaces": WIDE.to_string(index=False),
+    "spaces after commas": CLEAN.replace(",", ", "),
+    "capitals": LONG.rename(columns=str.upper).to_csv(index=False),
+    "titles": "Precipitation by date and station\nExported, 2020\n\n" + CLEAN,
+    "empty rows": CLEAN.replace("\n2001-01", "\n\n,,\n2001-01") + "\n\n",
+    "a closing note": CLEAN + "Source: the gauge office\n",
+    "two files joined": CLEAN + CLEAN,
+    "Windows": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "zeros dropped from ids": CLEAN.replace("007", "7"),
+    "day first": dated(DATES.strftime("%d/%m/%Y")),
+    "month first": dated(DATES.strftime("%m/%d/%Y")),
+    "ends of months": dated((DATES + pd.offsets.MonthEnd()).strftime("%d.%m.%Y")),
+    "month names": dated(DATES.strftime("%b %Y")),
+    "with a clock": dated(DATES.strftime("%Y-%m-%dT00:00:00+05:00")),
+    "digits": dated(DATES.strftime("%Y%m")),
+    "spreadsheet days": dated((DATES - pd.Timestamp("1899-12-30")).days),
+    "decimal years, mid-month": dated((MONTHS + 0.5) / 12),
+    "decimal years, rounded starts": dated((MONTHS / 12).round(3)),
+    "year and month": WIDE.drop(columns="date")
+    .assign(Year=DATES.year, Month=DATES.month)
+    .to_csv(index=False),
+    "a column per month": BY_YEAR.pivot(
+        index=["station", "year"], columns="month", values="precip"
+    ).to_csv(),
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_every_spelling_gives_the_same_record(tmp_path, spelling):
+    record = read(tmp_path, SPELLINGS[spelling])
+    assert record.sites.names == ("007", "B")
+    np.testing.assert_array_equal(record.months, MONTHS)
+    np.testing.assert_allclose(record.values, TOTALS / days_in(MONTHS)[:, None])
+
+
+@pytest.mark.parametrize("code", ["", "NA", "-999", "-99.9", "9999", "#N/A"])
+def test_missing_values(tmp_path, code):
+    values = read(
+        tmp_path, CLEAN.replace(f"2000-03-01,{TOTALS[2, 0]}", f"2000-03-01,{code}")
+    ).values
+    assert np.argwhere(np.isnan(values)).tolist() == [[2, 0]]
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        (CLEAN, {"units": None}, "gives no units.*units: mm/day"),
+        (
+            CLEAN.replace(f",{TOTALS[2, 0]},", ",12..5,"),
+            {},
+            r"line 4, column '007': '12\.\.5' is not a number",
+        ),
+        (CLEAN.replace("2000-03-01", "2000-13-01"), {}, "line 4.*no full date"),
+        (dated(DATES.strftime("%b-%y")), {}, "no full date"),
+        (
+            "date,007\n01/02/2000,1\n02/01/2000,2\n",
+            {},
+            "day or the month could come first",
+        ),
+        ('date,007\n2000-01,"1,234"\n2000-02,12\n', {}, "decimals or thousands"),
+        (CLEAN.replace(".", ","), {}, "more values than headings"),
+        (CLEAN.replace("2000-03-01", "2000-02-01"), {}, "repeats itself in 2000-02"),
+        (CLEAN.replace("B", "C"), {}, "such as 'C', have no position"),
+        (CLEAN.encode("utf-16"), {}, "CSV UTF-8"),
+        ("1,2\n3,4\n", {}, "no header row"),
+    ],
+)
+def test_what_is_ambiguous_or_broken_is_named(tmp_path, text, options, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, text, **options)
+
+
+def test_a_table_on_a_lattice_is_a_grid(tmp_path):
+    cells = [(30, 70), (30, 70.5), (30.5, 70.5), (31.5, 71)]
+    rows = "".join(
+        f"{date:%Y-%m},{lon},{lat},{lat + lon}\n" for date in DATES for lat, lon in cells
+    )
+    record = read(tmp_path, "time,lon,lat,tp (mm/day)\n" + rows, stations=None, units=None)
+    assert record.sites.shape == (4, 3)
+    np.testing.assert_allclose(record.values[0], record.sites.lat + record.sites.lon)
+
+
+def test_an_index_file(tmp_path):
+    row = " 1.5" * 11
+    (tmp_path / "a.data").write_text(
+        f"2000 2001\n2000 -99.90{row}\n2001{row} 2\n -99.9\nAn index\n"
+    )
+    months, values = read_index(str(tmp_path / "a.data"))
+    assert (months[0], values[-1], len(values)) == (MONTHS[1], 2, 23)
+    (tmp_path / "a.data").write_text(f"2000 2001\n2000 1{row}\n")
+    with pytest.raises(InputError, match="not a whole NOAA PSL"):
+        read_index(str(tmp_path / "a.data"))
