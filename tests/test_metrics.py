@@ -8,7 +8,7 @@ from scipy import stats
 
 from downscaler.metrics.bma import bma_weights
 from downscaler.metrics.cycles import mean_cycle
-from downscaler.metrics.gev import Gev, weighted_moments
+from downscaler.metrics.gev import GeneralisedNormal, Gev, weighted_moments
 from downscaler.metrics.linear import leading_patterns, with_memory
 from downscaler.metrics.scores import covered, crps, quantile
 from downscaler.metrics.warp import Warp
@@ -114,6 +114,17 @@ def test_the_gev_agrees_with_scipy(k):
     assert gev.level(100) == pytest.approx(truth.isf(0.01), rel=0.015)
     assert gev.exceedance(truth.isf(0.05)) == pytest.approx(0.05, rel=0.04)
     assert gev.density(6.0) == pytest.approx(truth.pdf(6), rel=0.015)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_generalised_normal_is_scipys_lognormal(sign):
+    truth = stats.lognorm(0.5, 3, 2)
+    fitted = GeneralisedNormal.of_moments(
+        weighted_moments(sign * truth.rvs((1, 200_000), random_state=0))[0]
+    )
+    level = sign * truth.ppf(0.5 + 0.49 * sign)
+    assert fitted.level(100) == pytest.approx(level, rel=0.01)
+    assert fitted.exceedance(level) == pytest.approx(0.01, rel=0.1)
 
 
 def test_influence_gives_the_sampling_error_of_the_moments():

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from downscaler.analysis.regions import Regions
 from downscaler.analysis.tails import RETURN_PERIODS
 from downscaler.analysis.years import YearTable
-from downscaler.metrics.gev import Gev, weighted_moments
+from downscaler.metrics.gev import GeneralisedNormal, Gev, weighted_moments
 from downscaler.months import Years
 
 _ONE_PLACE = Regions(("basin",), ("basin",), np.ones((1, 1)), np.ones(1))
@@ -30,15 +30,15 @@ def own_statistics(
         rates.append([table.rate[span, :, 0] for span in spans])
         totals.append([table.water_years(water_year_start)[span, 0] for span in spans])
 
-    def levels(sample: NDArray) -> NDArray:
+    def levels(sample: NDArray, kind: type[Gev | GeneralisedNormal]) -> NDArray:
         moments = weighted_moments(sample[np.isfinite(sample)][None])[0]
-        return Gev.of_moments(moments).level(RETURN_PERIODS)
+        return kind.of_moments(moments).level(RETURN_PERIODS)
 
     rate, total = (
         [np.concatenate(period) for period in zip(*part, strict=True)] for part in (rates, totals)
     )
     return (
         np.array([years.mean(axis=0) for years in rate]),
-        np.array([levels(years.max(axis=1)) for years in rate]),
-        np.maximum([-levels(-years) for years in total], 0),
+        np.array([levels(years.max(axis=1), Gev) for years in rate]),
+        np.maximum([-levels(-years, GeneralisedNormal) for years in total], 0),
     )

@@ -10,6 +10,7 @@ from downscaler import job
 from downscaler.analysis import tails
 from downscaler.analysis.tally import Tally
 from downscaler.analysis.thresholds import SPI_MONTHS
+from downscaler.metrics.gev import GeneralisedNormal
 from downscaler.randomness import stream
 
 RunTallies = Sequence[Tally]  # the blocks of one run; the first holds the years for the tails
@@ -38,7 +39,12 @@ def pool(
             [tails.Tail.fit([r[0].wettest[p] for r in runs], stream(name, p)) for p in periods]
         )
         dry.append(
-            [tails.Tail.fit([-r[0].water_years[p] for r in runs], stream(name, p)) for p in periods]
+            [
+                tails.Tail.fit(
+                    [-r[0].water_years[p] for r in runs], stream(name, p), GeneralisedNormal
+                )
+                for p in periods
+            ]
         )
     mean, variance = (
         {

@@ -22,7 +22,7 @@ from downscaler.randomness import stream
 
 _ROWS_FOR_RANKING = 3000
 _VALIDATION_SHARE = 0.25  # the last of the training years
-_WORTH_KEEPING = 0.002  # nats
+_WORTH_KEEPING = 0.01  # nats; refitting with a useless feature moves the loss by less
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from downscaler.metrics.gev import Gev, weighted_moments
+from downscaler.metrics.gev import GeneralisedNormal, Gev, weighted_moments
 from downscaler.metrics.scores import quantile
 
 RETURN_PERIODS = np.array([2, 5, 10, 20, 50, 100, 200])
@@ -17,26 +17,31 @@ _RESAMPLES = 199
 
 @dataclass(frozen=True)
 class Tail:
-    """One model's annual maxima in one period."""
+    """One model's yearly values in one period."""
 
-    gev: Gev  # [place]
+    fitted: Gev | GeneralisedNormal  # [place]
     errors: NDArray  # [resample, return period, place] of its levels
     years: int
 
     @classmethod
-    def fit(cls, runs: Sequence[NDArray], rng: np.random.Generator) -> "Tail":
+    def fit(
+        cls,
+        runs: Sequence[NDArray],
+        rng: np.random.Generator,
+        kind: type[Gev | GeneralisedNormal] = Gev,
+    ) -> "Tail":
         """`runs` are [draw, year, place], with the same number of draws."""
         sample = np.concatenate(runs, axis=1)
         draws, years, places = sample.shape
         moments, influence = weighted_moments(np.ascontiguousarray(sample.reshape(-1, places).T))
         by_year = influence.reshape(3, places, draws, years).mean(axis=2)
         resampled = moments[:, None] + _resampling(runs, rng) @ by_year.swapaxes(1, 2)
-        gev, others = Gev.of_moments(moments), Gev.of_moments(resampled[:, :, None])
-        others = Gev(*(part.astype(np.float32) for part in vars(others).values()))
+        fitted, others = kind.of_moments(moments), kind.of_moments(resampled[:, :, None])
+        others = kind(*(part.astype(np.float32) for part in vars(others).values()))
         periods = RETURN_PERIODS[:, None]
         return cls(
-            gev,
-            others.level(periods.astype(np.float32)) - gev.level(periods).astype(np.float32),
+            fitted,
+            others.level(periods.astype(np.float32)) - fitted.level(periods).astype(np.float32),
             years,
         )
 
@@ -57,7 +62,7 @@ def pooled_levels(tails: Sequence[Tail], weights: NDArray) -> dict[str, NDArray]
 
     The pooled interval holds the models fixed: their differences are the range, not the interval.
     """
-    each = np.array([tail.gev.level(RETURN_PERIODS[:, None]) for tail in tails])
+    each = np.array([tail.fitted.level(RETURN_PERIODS[:, None]) for tail in tails])
     low, high = each.min(axis=0), each.max(axis=0)
     for _ in range(16 if len(tails) > 1 else 0):
         middle = (low + high) / 2
@@ -65,9 +70,11 @@ def pooled_levels(tails: Sequence[Tail], weights: NDArray) -> dict[str, NDArray]
         low, high = np.where(too_low, middle, low), np.where(too_low, high, middle)
     level = (low + high) / 2
     # A model moves the mixture's level in proportion to its density there.
-    step = 0.01 * np.mean([tail.gev.scale for tail in tails], axis=0)
+    step = 0.01 * np.mean([tail.fitted.scale for tail in tails], axis=0)
     density = (
-        np.array([t.gev.exceedance(level - step) - t.gev.exceedance(level + step) for t in tails])
+        np.array(
+            [t.fitted.exceedance(level - step) - t.fitted.exceedance(level + step) for t in tails]
+        )
         + 1e-30
     )
     density *= weights[:, None, None]
@@ -96,7 +103,7 @@ def _interval(errors: NDArray, years: int) -> NDArray:
 
 
 def exceedance(tails: Sequence[Tail], weights: NDArray, level: NDArray) -> NDArray:
-    return np.tensordot(weights, [tail.gev.exceedance(level) for tail in tails], 1)
+    return np.tensordot(weights, [tail.fitted.exceedance(level) for tail in tails], 1)
 
 
 def return_period_of(tails: Sequence[Tail], weights: NDArray, level: NDArray) -> NDArray:

@@ -13,11 +13,12 @@ from downscaler.inputs.units import mask_missing_codes
 
 def read_column(path: str, name: str, crs: str | None) -> tuple[Sites, np.ndarray]:
     """[1, gauge], from the table of positions itself."""
-    table = read_table(path, stations.STATION_KEYS + stations.NORTH_KEYS + stations.EAST_KEYS)
-    heading, positions = table.find([key_of(name)]), stations.read_stations(path, crs)
+    known = stations.Stations.read(path, crs)
+    table, positions = known.table, known.locate(known.ids(), path)
+    heading = table.find([key_of(name)])
     if heading is None:
         raise InputError(f"{path}: has no column '{name}'. {suggest(name, table.cells.columns)}")
-    if len(positions) < len(table.cells):
+    if positions.index.has_duplicates:
         raise InputError(f"{path}: lists a gauge twice. Keep one row for each.")
     return Sites.of_positions(positions), mask_missing_codes(table.numbers([heading]).T, "orog")
 
@@ -36,7 +37,5 @@ def read_yearly(path: str, stations_path: str, crs: str | None) -> tuple[Sites, 
         return None
     if (repeated := pd.Index(years).duplicated()).any():
         raise table.refuse(year, repeated, "stands twice. Keep one row for each year.")
-    positions = stations.locate(
-        ids, stations.read_stations(stations_path, crs), path, stations_path
-    )
+    positions = stations.Stations.read(stations_path, crs).locate(ids, path)
     return Sites.of_positions(positions), mask_missing_codes(table.numbers(ids), "pr")

@@ -23,7 +23,7 @@ _PLACE_KEYS = (
 
 def read_series(paths: Sequence[str], target: job.Target) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Monthly values [month, site] and positions [site]. Sites without ids are named by position."""
-    known = stations.read_stations(target.stations, target.crs) if target.stations else None
+    known = stations.Stations.read(target.stations, target.crs) if target.stations else None
     records, places = [], []
     for path in paths:
         table = _months_as_rows(read_table(path, TIME_KEYS + _PLACE_KEYS + _VALUE_KEYS))
@@ -61,7 +61,7 @@ def _months_as_rows(table: Table) -> Table:
 
 
 def _long_rows(
-    table: Table, target: job.Target, known: pd.DataFrame | None
+    table: Table, target: job.Target, known: stations.Stations | None
 ) -> tuple[pd.DataFrame, pd.DataFrame, str | None]:
     """Rows of `site`, `date` and `value`; the sites' positions; the units in the headings."""
     dates = read_dates(table)
@@ -70,9 +70,9 @@ def _long_rows(
     others = [h for h in table.cells if key_of(h) not in TIME_KEYS + _PLACE_KEYS and h not in axes]
     if known is not None and station is None and not all(axes):
         ids = [heading.removesuffix(f" ({units_of(heading)})") for heading in others]
-        if len(known) == 1 and table.find(_VALUE_KEYS):
-            others, ids = [_value_column(table, target, others)], list(known.index)
-        positions = stations.locate(ids, known, table.path, str(target.stations))
+        if len(known.ids()) == 1 and table.find(_VALUE_KEYS):
+            others, ids = [_value_column(table, target, others)], known.ids()
+        positions = known.locate(ids, table.path)
         sites, dates = np.tile(positions.index, len(dates)), np.repeat(dates, len(others))
     else:
         others = [_value_column(table, target, others)] if station or all(axes) else others
@@ -94,11 +94,11 @@ def _value_column(table: Table, target: job.Target, others: list[str]) -> str:
 
 
 def _sites_of_rows(
-    table: Table, station: str | None, target: job.Target, known: pd.DataFrame | None
+    table: Table, station: str | None, target: job.Target, known: stations.Stations | None
 ) -> tuple[NDArray, pd.DataFrame]:
     if station and known is not None:
         codes, ids = pd.factorize(table.cells[station].str.strip())
-        positions = stations.locate(list(ids), known, table.path, str(target.stations))
+        positions = known.locate(list(ids), table.path)
         return positions.index.to_numpy()[codes], positions
     places = stations.read_positions(table, target.crs).round(5)
     if station:

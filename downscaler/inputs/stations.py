@@ -1,7 +1,9 @@
 """The table of gauge positions."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -54,16 +56,6 @@ def read_positions(table: Table, crs: str | None) -> pd.DataFrame:
     return pd.DataFrame({"lat": y, "lon": x, "elevation": elevation})
 
 
-def read_stations(path: str, crs: str | None) -> pd.DataFrame:
-    """Positions, indexed by gauge id as text."""
-    table = read_table(path, STATION_KEYS + NORTH_KEYS + EAST_KEYS)
-    heading = table.find(STATION_KEYS)
-    if heading is None:
-        raise InputError(f"{path}: no column of gauge ids. Head it 'station'.")
-    positions = read_positions(table, crs).assign(station=table.cells[heading].str.strip().values)
-    return one_position_each(positions, path)
-
-
 def one_position_each(positions: pd.DataFrame, path: str) -> pd.DataFrame:
     distinct = positions.drop_duplicates(["station", "lat", "lon"]).set_index("station")
     if distinct.index.has_duplicates:
@@ -72,20 +64,48 @@ def one_position_each(positions: pd.DataFrame, path: str) -> pd.DataFrame:
     return distinct
 
 
-def locate(ids: Sequence[str], stations: pd.DataFrame, series_path: str, path: str) -> pd.DataFrame:
-    """The rows of `stations` for these ids. Spreadsheets drop leading zeros, so they do not count."""
+@dataclass(frozen=True)
+class Stations:
+    """A table may have a code and a name for each gauge, and a series may use either."""
+
+    table: Table
+    positions: pd.DataFrame
+    id_headings: list[str]
+
+    @classmethod
+    def read(cls, path: str, crs: str | None) -> "Stations":
+        table = read_table(path, STATION_KEYS + NORTH_KEYS + EAST_KEYS)
+        headings = [heading for key in STATION_KEYS if (heading := table.find([key]))]
+        if not headings:
+            raise InputError(f"{path}: no column of gauge ids. Head it 'station'.")
+        return cls(table, read_positions(table, crs), headings)
+
+    def ids(self, heading: str | None = None) -> list[str]:
+        return list(self.table.cells[heading or self.id_headings[0]].str.strip())
+
+    def locate(self, ids: Sequence[str], series_path: str) -> pd.DataFrame:
+        """The positions of these gauges, indexed by their ids as this table spells them."""
+        matches = {heading: _matches(ids, self.ids(heading)) for heading in self.id_headings}
+        heading = min(matches, key=lambda heading: matches[heading].count(None))
+        unknown = [name for name, match in zip(ids, matches[heading], strict=True) if match is None]
+        if unknown:
+            raise InputError(
+                f"{series_path}: {len(unknown)} gauges, such as '{unknown[0]}', have no position in "
+                f"{self.table.path}. Add them there, or remove them here."
+            )
+        positions = self.positions.assign(station=self.ids(heading))
+        return one_position_each(
+            positions[positions["station"].isin(matches[heading])], self.table.path
+        ).loc[matches[heading]]
+
+
+def _matches(ids: Sequence[str], known: list[str]) -> list[str | None]:
+    """Spreadsheets drop leading zeros, so those count only where they tell two gauges apart."""
 
     def plain(name: str) -> str:
         return re.sub(r"^0+(?=\d+$)", "", name).lower()
 
-    spellings = stations.index.map(plain)
-    unique = ~spellings.duplicated(keep=False)
-    by_spelling = dict(zip(spellings[unique], stations.index[unique], strict=True))
-    matched = [name if name in stations.index else by_spelling.get(plain(name)) for name in ids]
-    unknown = [name for name, match in zip(ids, matched, strict=True) if match is None]
-    if unknown:
-        raise InputError(
-            f"{series_path}: {len(unknown)} gauges, such as '{unknown[0]}', have no position in "
-            f"{path}. Add them there, or remove them here."
-        )
-    return stations.loc[matched]
+    exact = set(known)
+    uses = Counter(map(plain, exact))
+    by_spelling = {plain(name): name for name in exact if uses[plain(name)] == 1}
+    return [name if name in exact else by_spelling.get(plain(name)) for name in ids]

@@ -154,6 +154,6 @@ def _target(frame: Frame, data: Training) -> NDArray:
 
 
 def _curves(gp: Any, frame: Frame, data: Training) -> Curves:
-    grids = [curve_grid(values) for values in frame.inputs(data.features)]
+    grids = np.array([curve_grid(values) for values in frame.inputs(data.features)])
     constant, time, of_inputs = gp.posterior_terms(time_grid(data.months), grids)
-    return Curves(constant, time[:, None], np.array(of_inputs)[..., None])
+    return Curves(constant, time[:, None], of_inputs[..., None])

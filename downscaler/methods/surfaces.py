@@ -44,7 +44,7 @@ def fit_surface(
         model = models[name] = GaugeGP(
             (x - centre) / size, (values - level) / scale, np.asarray(errors) / scale**2, name
         )
-        model.minimise(f"the {name} surface", model.loss, maxiter=200, ftol=1e-6)
+        model.minimise(f"the {name} surface", maxiter=200, ftol=1e-6)
         rmse[name] = float(scale * np.sqrt(np.mean((model.leave_one_out()[0] - model.values) ** 2)))
     best = min(rmse, key=lambda name: rmse[name])
     relevance = dict(

@@ -17,7 +17,7 @@ from downscaler.analysis.thresholds import Thresholds
 from downscaler.errors import InputError
 from downscaler.job import Job, Method
 from downscaler.methods.base import year_blocks
-from downscaler.months import months_of, within
+from downscaler.months import within
 from downscaler.outputs import cf
 from downscaler.outputs.evaluation_stores import hindcast_dataset, maps_dataset, without_nan
 from downscaler.outputs.folder import Folder
@@ -140,8 +140,8 @@ def score(session: Session, method: Method, masks: list[NDArray], folder: Folder
 
 def _layout(session: Session, masks: list[NDArray]) -> tuple[MemberArray, NDArray, int]:
     record, draws = session.observations.target, max(session.job.ensemble.draws, LEAST_MEMBERS)
-    years = record.months[np.any(masks, axis=0)] // 12
-    axis = months_of((years[0], years[-1]))
+    scored = record.months[np.any(masks, axis=0)]
+    axis = np.arange(scored[0], scored[-1] + 1)
     most_months = 12 * max(1, _VALUES_AT_ONCE // (12 * draws * len(record.sites)))
     return MemberArray("hindcast.zarr/pr", len(axis), record.sites.shape, most_months), axis, draws
 

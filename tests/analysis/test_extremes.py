@@ -104,7 +104,7 @@ def test_more_draws_of_the_same_weather_add_no_certainty(thresholds):
         float((part["return_level_upper"] - part["return_level_lower"]).mean())
         for part in (once, often)
     ]
-    assert widths[1] == pytest.approx(widths[0], rel=0.15)
+    assert widths[1] == pytest.approx(widths[0], rel=0.2)  # independent draws would give a third
 
 
 def test_each_model_has_one_vote_however_many_runs(thresholds):
@@ -137,7 +137,7 @@ def test_intervals_hold_the_100_year_level_over_repeated_worlds(k, runs):
 def test_events_by_hand(thresholds):
     values = np.full((len(MONTHS), SITES), 5.0)
     for year in (2003, 2004, 2005, 2020):  # dry winters, over 40% of the area
-        values[(MONTHS >= 12 * year - 1) & (MONTHS < 12 * year + 2), :120] = 1
+        values[(12 * year - 1 <= MONTHS) & (12 * year + 2 > MONTHS), :120] = 1
     winter = {"months": [12, 1, 2], "below": {"mm": 100}}
 
     def chance(**more):

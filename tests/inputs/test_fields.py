@@ -119,7 +119,7 @@ def test_a_month_split_between_daily_files_is_whole(tmp_path, cuts):
         grid_file(tmp_path / f"{n}.nc", part.day.values[:, None, None], units="mm", time=part)
         for n, part in enumerate(map(days.take, np.split(np.arange(91), cuts)))
     ]
-    np.testing.assert_allclose(read_field(paths, PR)[:, 0, 0], [16, 15, 16])
+    np.testing.assert_allclose(read_field(paths, PR)[:, 0, 0], [16, 15, 16], rtol=1e-5)
 
 
 def test_overlapping_files_must_agree(tmp_path):

@@ -48,18 +48,28 @@ def test_the_low_rank_gp_is_dense_gpflow(method):
         ]
     )
 
+    def terms(additive, dims):
+        stock = [gpflow.kernels.Matern32(active_dims=[dim]) for dim in dims]
+        for number, kernel in enumerate(stock):
+            kernel.variance, kernel.lengthscales = (
+                additive.variances[number],
+                additive.lengthscales[number],
+            )
+        return stock
+
     class Stock(gpflow.kernels.Kernel):
-        """The model's own kernels, on every row."""
+        """GPflow's kernels with the model's parameters, on every row."""
 
         def K(self, X, X2=None):
             X2 = X if X2 is None else X2
             monthly = reduce(
-                add, (k(X[:, :3], X2[:, :3]) for k in (gp.time_kernel, *gp.month_kernels))
+                add,
+                (k(X[:, :3], X2[:, :3]) for k in (gp.time_kernel, *terms(gp.month_kernel, [1, 2]))),
             )
             return (
                 monthly
-                + gp.local_kernels[0](X[:, 3:4], X2[:, 3:4])
-                + gp.site_kernel(X[:, 4:], X2[:, 4:])
+                + terms(gp.local_kernel, [3])[0](X, X2)
+                + gp.space_kernel(X[:, 4:], X2[:, 4:])
             )
 
         def K_diag(self, X):
@@ -69,14 +79,15 @@ def test_the_low_rank_gp_is_dense_gpflow(method):
     dense = gpflow.models.GPR(
         (rows_of(data, frame, data.features)[np.isfinite(y)], y[np.isfinite(y)][:, None]), Stock()
     )
-    dense.likelihood.variance = gp.noise
     with tf.GradientTape(persistent=True) as tape:
+        dense.likelihood.variance = gp.noise
         fast, slow = gp.maximum_log_likelihood_objective(), dense.log_marginal_likelihood()
     assert float(fast) == pytest.approx(float(slow), abs=0.05)
     for ours, theirs in zip(
         *(tape.gradient(value, gp.trainable_variables) for value in (fast, slow)), strict=True
     ):
-        np.testing.assert_allclose(ours, theirs, atol=0.05, rtol=0.01)
+        if np.size(ours):
+            np.testing.assert_allclose(ours, theirs, atol=0.05, rtol=0.01)
     unseen = whole.features.during(slice(60, None))
     expected = (
         dense.predict_f(rows_of(data, frame, unseen).reshape(-1, 6))[0].numpy().reshape(12, -1)

@@ -32,7 +32,7 @@ def test_closed_form_leave_one_out_equals_refitting_without_each_gauge(swiss):
         stats.zscore(maxima.mean(axis=0)),
     )
     model = GaugeGP(x, y, np.zeros(()), "cholesky")
-    model.minimise("the test", model.loss, maxiter=30)
+    model.minimise("the test", maxiter=30)
     for gauge, found in enumerate(np.transpose(model.leave_one_out())):
         others = np.arange(len(y)) != gauge
         refit = gpflow.models.GPR(

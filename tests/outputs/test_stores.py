@@ -1,10 +1,10 @@
-"""The stores, as other programs read them."""
+"""The stores, as other programs read them. tests/install.sh reads them with netCDF-C."""
 
 import json
 import os
+import re
 import runpy
 import subprocess
-import sys
 from pathlib import Path
 
 import intake_esm
@@ -32,20 +32,31 @@ def store(result, name):
     return os.path.normpath(f"{result.path}/{name}.zarr")
 
 
+def passed(score):
+    return score[0] == score[1] if isinstance(score, tuple) else score
+
+
 def cf_problems(path):
     from compliance_checker.suite import CheckSuite
 
     suite = CheckSuite()
     suite.load_all_available_checkers()
     ((results, errors),) = suite.run_all(suite.load_dataset(str(path)), ["cf:1.11"]).values()
-    return [message for result in results if result.weight >= 3 for message in result.msgs] + list(
-        errors
-    )
+    return [
+        message
+        for result in results
+        if result.weight >= 3 and not passed(result.value)
+        for message in result.msgs
+    ] + list(errors)
 
 
 def as_netcdf(source, path):
     """The same variables and attributes, of one member."""
     raw = xr.open_dataset(source, engine="zarr", decode_cf=False).drop_encoding()
+    # The checker takes a minute over these, which are made as their siblings are.
+    raw = raw.drop_vars(
+        [name for name in raw if re.search("_min|_max|wet9[59]|dry[01]|dry_|region_dr", name)]
+    )
     raw = raw.isel({name: slice(2) for name in ("realization", "run") if name in raw.dims})
     raw = xr.decode_cf(raw, decode_times=False, decode_coords=False, decode_timedelta=False)
     for variable in raw.variables.values():
@@ -129,24 +140,6 @@ def test_gauge_stores_pass_the_cf_checker(small_world, tmp_path):
         assert cf_problems(as_netcdf(store(result, name), tmp_path / f"{name}.nc")) == []
 
 
-@pytest.mark.parametrize("name", ["ensemble", "extremes"])
-def test_netcdf_c_reads_the_stores(projected, name):
-    plugins = next(Path(sys.prefix).glob("**/lib__nch5blosc.so"), None) or pytest.skip(
-        "netCDF-C has no Blosc plugin here"
-    )
-    variable = {"ensemble": "pr", "extremes": "p_wet90"}[name]
-    code = f"import netCDF4; print(netCDF4.Dataset('file://{store(projected, name)}#mode=zarr,file')['{variable}'][1, 2, 6, 6])"
-    said = subprocess.run(
-        [sys.executable, "-c", code],
-        env=os.environ | {"HDF5_PLUGIN_PATH": str(plugins.parent)},
-        capture_output=True,
-        text=True,
-    )
-    assert float(said.stdout) == pytest.approx(
-        float(xr.open_zarr(store(projected, name))[variable][1, 2, 6, 6])
-    ), said.stderr
-
-
 def test_gdal_finds_a_value_by_its_coordinates(projected):
     layer = f'ZARR:"{projected.ensemble}":/pr:3:100'
     said = subprocess.run(
@@ -164,7 +157,7 @@ def test_the_catalog_opens_in_intake_esm(projected):
     catalog = intake_esm.esm_datastore(str(Path(projected.path).parent / "catalog.json"))
     (dataset,) = (
         catalog.search(result="ssp585", store="ensemble")
-        .to_dataset_dict(progressbar=False)
+        .to_dataset_dict(xarray_open_kwargs={"chunks": {}}, progressbar=False)
         .values()
     )
     np.testing.assert_array_equal(dataset["pr"][0], members(projected)[0])

@@ -4,6 +4,7 @@ import json
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 
@@ -47,13 +48,16 @@ def test_a_model_three_times_too_wet_gives_the_same_members(job, small_run):
 
 
 def test_gauge_totals_in_cm_labelled_mm(job):
+    (pd.read_csv(job.parent / "gauges.csv", comment="#", index_col=0) / 10).to_csv(
+        job.parent / "gauges.csv"
+    )
     refused(
         job,
         r"is 1\d\.\d times that of .*gauges\.csv",
         target={
             "paths": [job.parent / "gauges.csv"],
             "stations": job.parent / "stations.csv",
-            "units": "0.1 mm",
+            "units": "mm",
         },
     )
 
@@ -187,7 +191,7 @@ def test_a_record_of_summers_only(job):
         lambda dataset: dataset.isel(valid_time=np.isin(np.arange(480) % 12, [5, 6, 7, 8])),
     )
     result = downscaler.run(job, **QUIET)
-    basin = np.nanmean(members(result).reshape(6, -1, 12, 6, 10)[..., 3, 3], axis=(0, 1))
+    basin = np.mean(members(result)[..., 3, 3].reshape(6, -1, 12), axis=(0, 1))
     assert np.isfinite(basin).tolist() == [False] * 5 + [True] * 4 + [False] * 3
     chance = xr.open_zarr(result.extremes)["p_wet90"][0]
     assert float(chance.mean()) == pytest.approx(0.1, abs=0.03)

@@ -120,7 +120,7 @@ def test_the_test_years_play_no_part_in_evaluation_or_selection(job):
             job, settings={"predictors": [{"variable": "prw"}]}, **QUIET
         ).path
         return members(f"{path}/hindcast.zarr"), downscaler.select(
-            job, settings={"predictors": candidates}, **QUIET
+            job, settings={"predictors": candidates, "method": "pcr"}, **QUIET
         )
 
     hindcast, selected = outcome()
@@ -216,9 +216,12 @@ def test_weights_by_model_averaging(small_world, tmp_path):
 def test_a_saved_model_runs_no_code(small_run, tmp_path):
     for path in (Path(small_run.path).parent / "model").iterdir():
         (tmp_path / path.name).write_bytes(path.read_bytes())
-    np.savez(tmp_path / "method.npz", array_0=np.array([print], dtype=object))
-    with pytest.raises(downscaler.InputError, match=r"damaged.*allow_pickle"):
+    np.savez(
+        tmp_path / "method.npz", **{f"array_{n}": np.array([print], dtype=object) for n in range(9)}
+    )
+    with pytest.raises(downscaler.InputError, match="damaged") as refusal:
         downscaler.load_model(tmp_path)
+    assert "allow_pickle=False" in str(refusal.value.__cause__)
     (tmp_path / "model.json").write_text(json.dumps({"format_version": model_files.FORMAT + 1}))
     with pytest.raises(downscaler.InputError, match="Upgrade downscaler"):
         downscaler.load_model(tmp_path)

@@ -78,7 +78,7 @@ def trained(many_members, tmp_path):
     source = os.path.dirname(many_members.path)  # noqa: PTH120
     subprocess.run(["cp", "-a", source, tmp_path / "out"], check=True)
     subprocess.run(
-        "rm -r ssp585 .downscaler/versions/ssp585 .downscaler/cache/ssp585".split(),
+        ["rm", "-r", "ssp585", ".downscaler/versions/ssp585", ".downscaler/cache/ssp585"],
         cwd=tmp_path / "out",
         check=True,
     )

@@ -5,9 +5,7 @@ interpolated onto knots. C is block-diagonal and comes from GPflow kernels. With
 reduce to ỹ = R⁺ Zᵀy, whose covariance is Rᵀ C R + σ² I, and a remainder that is pure noise.
 """
 
-from functools import reduce
 from itertools import pairwise
-from operator import add
 from typing import Any
 
 import gpflow
@@ -17,7 +15,7 @@ from numpy.typing import NDArray
 from scipy import linalg, sparse
 
 from downscaler.methods.gp.device import compiled
-from downscaler.methods.gp.fitting import Fitted, log_parameter, matern
+from downscaler.methods.gp.fitting import AdditiveMatern, Fitted, log_parameter, matern
 from downscaler.methods.gp.gibbs import Gibbs
 
 KNOTS = 64
@@ -81,14 +79,14 @@ class LowRankGPR(Fitted):
         `places` are latitude, longitude and any standardised static features, [site, k].
         """
         super().__init__()
-        self.is_local = [values.shape[1] > 1 for values in inputs]
+        self.is_local = np.array([values.shape[1] > 1 for values in inputs])
         used = np.isfinite(target).any(axis=0)
         self.all_places, self.places = places, places[used]
         self.month_inputs = np.hstack(
             [months[:, None] / 12, *(v for v in inputs if v.shape[1] == 1)]
         )
         local = [values[:, used] for values in inputs if values.shape[1] > 1]
-        self.knots = [np.linspace(v.min(), v.max() + 1e-9, KNOTS)[:, None] for v in local]
+        self.knots = np.linspace([v.min() for v in local], [v.max() + 1e-9 for v in local], KNOTS)
         self._make_kernels(len(inputs), gibbs=gibbs, paper=paper)
         self._reduce(target[:, used], local)
 
@@ -100,19 +98,17 @@ class LowRankGPR(Fitted):
         gpflow.set_trainable([periodic.period, seasonal.variance], False)
         self.time_kernel = periodic * matern(0.3 if paper else 0.01, 10.0, [0], spread)
         each = 0.5 / input_count
-        self.month_kernels = [
-            matern(each, 3.0, [d], spread) for d in range(1, self.month_inputs.shape[1])
-        ]
-        self.local_kernels = [matern(each, 3.0, [0], spread) for _ in self.knots]
+        self.month_kernel = AdditiveMatern(each, 3.0, range(1, self.month_inputs.shape[1]), spread)
+        self.local_kernel = AdditiveMatern(each, 3.0, range(self.knots.shape[1]), spread)
         self.month_noise = 0.0 if paper else log_parameter(0.2, None)
         reach = np.ptp(self.all_places[:, :2], axis=0) / 5 + 0.05
         self.space_kernel = (
             Gibbs(self.all_places[:, :2], reach / 3) if gibbs else matern(1.0, reach, [0, 1], None)
         )
-        self.static_kernels = [
-            matern(0.1, 2.0, [d], spread) for d in range(2, self.places.shape[1])
-        ]
-        self.noise = log_parameter(0.4, None)
+        self.site_kernel = self.space_kernel + AdditiveMatern(
+            0.1, 2.0, range(2, self.places.shape[1]), spread
+        )
+        self.noise_shift = gpflow.Parameter(0.0)
 
     def _reduce(self, target: NDArray, local: list[NDArray]) -> None:
         month, site = np.nonzero(np.isfinite(target))
@@ -122,8 +118,8 @@ class LowRankGPR(Fitted):
             for index, size in zip((month, site), target.shape, strict=True)
         ]
         parts += [
-            _interpolation(v[month, site], knots[:, 0])
-            for v, knots in zip(local, self.knots, strict=True)
+            _interpolation(v[month, site], knots)
+            for v, knots in zip(local, self.knots.T, strict=True)
         ]
         design = sparse.hstack(parts, format="csr")
         gram = (design.T @ design).toarray()
@@ -132,24 +128,28 @@ class LowRankGPR(Fitted):
         reduced = linalg.solve_triangular(root, design.T @ values, lower=True)
         self.count, self.spare_count = len(values), len(values) - len(reduced)
         self.spare_squares = max(values @ values - reduced @ reduced, 0.0)
+        # Far more values pin the noise than the kernels, so it starts at its estimate and moves in
+        # small units. Otherwise it makes the optimisation ill-conditioned.
+        pinned = self.spare_count > 100
+        self._noise_start = max(self.spare_squares / self.spare_count, 1e-4) if pinned else 0.4
+        self._noise_unit = 10 / np.sqrt(self.spare_count) if pinned else 1.0
         ends = np.cumsum([0, *target.shape, KNOTS * len(local)])
         self.roots = [tf.constant(root[first:last, :last]) for first, last in pairwise(ends)]
         self.reduced = tf.constant(reduced)
 
     @property
-    def site_kernel(self) -> gpflow.kernels.Kernel:
-        return reduce(add, self.static_kernels, self.space_kernel)
+    def noise(self) -> Any:
+        return self._noise_start * tf.exp(self._noise_unit * self.noise_shift)
 
     def _blocks(self) -> list[Any]:
-        months = reduce(
-            add, (kernel(self.month_inputs) for kernel in (self.time_kernel, *self.month_kernels))
-        )
+        months = self.time_kernel(self.month_inputs) + self.month_kernel(self.month_inputs)
         months += self.month_noise * tf.eye(len(self.month_inputs), dtype=tf.float64)
-        size = KNOTS * len(self.knots)
-        knots = tf.zeros((size, size), tf.float64)
-        for number, (kernel, points) in enumerate(zip(self.local_kernels, self.knots, strict=True)):
-            knots += tf.pad(kernel(points), [[KNOTS * number, size - KNOTS * (number + 1)]] * 2)
-        return [months, self.site_kernel(self.places), knots]
+        count = self.knots.shape[1]
+        diagonal = (
+            self.local_kernel.terms(self.knots, self.knots)[:, :, None]
+            * np.eye(count)[:, None, :, None]
+        )
+        return [months, self.site_kernel(self.places), tf.reshape(diagonal, [KNOTS * count] * 2)]
 
     def maximum_log_likelihood_objective(self) -> Any:
         @tf.custom_gradient
@@ -157,7 +157,7 @@ class LowRankGPR(Fitted):
             loss, _, *gradients = _solve(months, sites, knots, *self.roots, self.reduced, noise)
             return loss, lambda upstream: [upstream * gradient for gradient in gradients]
 
-        noise = tf.convert_to_tensor(self.noise)
+        noise = self.noise
         spare = (
             self.spare_squares / noise
             + self.spare_count * tf.math.log(noise)
@@ -166,46 +166,23 @@ class LowRankGPR(Fitted):
         return -reduced_loss(*self._blocks(), noise) - 0.5 * spare
 
     def optimise(self, name: str) -> None:
-        # The noise is pinned by far more values than the kernels are, so it starts at its estimate.
-        if self.spare_count > 100:
-            self.noise.assign(max(self.spare_squares / self.spare_count, 1e-4))
-        self.minimise(name, self.loss, maxiter=_MOST_STEPS, ftol=_TOLERANCE / self.count, maxcor=30)
+        self.minimise(name, maxiter=_MOST_STEPS, ftol=_TOLERANCE / self.count, maxcor=30)
 
-    def posterior_terms(
-        self, months: NDArray, grids: list[NDArray]
-    ) -> tuple[NDArray, NDArray, list[NDArray]]:
+    def posterior_terms(self, months: NDArray, grids: NDArray) -> tuple[NDArray, NDArray, NDArray]:
         """The posterior mean's site term at all places, time term at `months`, and each input's on its grid."""
-        alpha = _solve(
-            *self._blocks(), *self.roots, self.reduced, tf.convert_to_tensor(self.noise)
-        )[1].numpy()
+        alpha = _solve(*self._blocks(), *self.roots, self.reduced, self.noise)[1].numpy()
         of_months, of_sites, of_knots = (
             root.numpy() @ alpha[: root.shape[1]] for root in self.roots
         )
-
-        def monthly(kernel: gpflow.kernels.Kernel, points: NDArray) -> NDArray:
-            return (
-                kernel(
-                    np.tile(points[:, None], self.month_inputs.shape[1]), self.month_inputs
-                ).numpy()
-                @ of_months
-            )
-
-        shared, local = (
-            iter(self.month_kernels),
-            iter(zip(self.local_kernels, self.knots, of_knots.reshape(-1, KNOTS), strict=True)),
+        curves = np.empty(grids.shape)
+        curves[~self.is_local] = (
+            self.month_kernel.terms(grids[~self.is_local].T, self.month_inputs[:, 1:]).numpy()
+            @ of_months
         )
-        curves = []
-        for grid, is_local in zip(grids, self.is_local, strict=True):
-            if is_local:
-                kernel, knots, weights = next(local)
-                curves.append(kernel(grid[:, None], knots).numpy() @ weights)
-            else:
-                curves.append(monthly(next(shared), grid))
-        return (
-            self.site_kernel(self.all_places, self.places).numpy() @ of_sites,
-            monthly(self.time_kernel, months / 12),
-            curves,
-        )
+        local = self.local_kernel.terms(grids[self.is_local].T, self.knots)
+        curves[self.is_local] = np.einsum("dgk,dk->dg", local, of_knots.reshape(-1, KNOTS))
+        time = self.time_kernel(months[:, None] / 12, self.month_inputs[:, :1]).numpy() @ of_months
+        return self.site_kernel(self.all_places, self.places).numpy() @ of_sites, time, curves
 
     def lengthscale_maps(self) -> dict[str, NDArray]:
         if not isinstance(self.space_kernel, Gibbs):

@@ -7,21 +7,20 @@ noise variance, then each input's variance, then each input's lengthscale.
 from dataclasses import dataclass
 from typing import Any
 
-import gpflow
 import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
 from downscaler.methods.gp.device import compiled, memory_for_batches
+from downscaler.methods.gp.fitting import UNIT_GAUSSIAN, UNIT_MATERN
 
-_UNIT_MATERN, _UNIT_PERIODIC = gpflow.kernels.Matern32(), gpflow.kernels.SquaredExponential()
 _MOST_STEPS, _TOLERANCE, _LONGEST_STEP = 30, 0.05, 1.5
 _LOWEST, _HIGHEST = -13.0, 8.0
 
 
 def _matern(distance: Any) -> tuple[Any, Any]:
     """The kernel, and the factor that turns it into its derivative by the log lengthscale."""
-    return _UNIT_MATERN.K_r(distance), 3 * distance * distance / (1 + np.sqrt(3) * distance)
+    return UNIT_MATERN.K_r(distance), 3 * distance * distance / (1 + np.sqrt(3) * distance)
 
 
 def _time_kernel(parameters: Any, years: Any, other_years: Any) -> tuple[Any, Any, Any]:
@@ -32,7 +31,7 @@ def _time_kernel(parameters: Any, years: Any, other_years: Any) -> tuple[Any, An
     ]
     sine_squared = (1 - tf.matmul(*phases, transpose_b=True)) * (0.5 / periodic**2)
     decay, by_slow = _matern(tf.abs(years[:, :, None] - other_years[:, None, :]) / slow)
-    return variance * _UNIT_PERIODIC.K_r2(sine_squared) * decay, sine_squared, by_slow
+    return variance * UNIT_GAUSSIAN.K_r2(sine_squared) * decay, sine_squared, by_slow
 
 
 def _input_kernels(parameters: Any, inputs: Any, other_inputs: Any) -> tuple[Any, Any]:
