@@ -9,7 +9,7 @@ spec:
       type: ClusterIP
       selector: {dask.org/cluster-name: downscaler, dask.org/component: scheduler}
       ports:
-        - {name: tcp-comm, protocol: TCP, port: 8786, targetPort: 8786}
+        - {name: tcp-comm, protocol: TCP, port: 8786, targetPort: tcp-comm}
     spec:
       # The dashboard stays on the pod's loopback: kubectl port-forward reaches it.
       securityContext: {runAsNonRoot: true, fsGroup: 57439}
@@ -20,6 +20,7 @@ spec:
       containers:
         - name: scheduler
           image: downscaler:cpu
+          ports: [{name: tcp-comm, containerPort: 8786, protocol: TCP}]
           args: [dask, scheduler, --protocol, tls, --host, 0.0.0.0, --port, "8786", --dashboard-address, "127.0.0.1:8787",
                  --tls-ca-file, /tls/ca.pem, --tls-cert, /tls/cert.pem, --tls-key, /tls/key.pem]
           volumeMounts:

@@ -15,6 +15,8 @@ from downscaler.pipeline.tasks import visible_gpus
 
 DASHBOARD = "127.0.0.1:8787"  # Dask's own default listens on every interface
 _MOST_DEFAULT_WORKERS = 16
+# A terminal sends Ctrl-C to the workers too, but it is the job that closes them.
+_IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
 _CONFIG = {
     "distributed.admin.large-graph-warning-threshold": "2 GB",
     # Fits hold the interpreter for long stretches; that is no fault.
@@ -39,7 +41,7 @@ def local_client(workers: int | None, dashboard: str | None) -> Iterator[distrib
         with cluster:
             for number in range(count):
                 card = gpus[number] if number < len(gpus) else ""
-                options = cluster.new_spec["options"] | {"env": {"CUDA_VISIBLE_DEVICES": card}}
+                options = cluster.new_spec["options"] | {"env": {"CUDA_VISIBLE_DEVICES": card}, "preload": _IGNORE_CTRL_C}
                 cluster.worker_spec[number] = cluster.new_spec | {"options": options}
             cluster.scale(count)
             cluster.sync(cluster._correct_state)

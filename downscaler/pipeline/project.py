@@ -81,7 +81,7 @@ def project(
     )
     projection, series = prepare_runs(session, projection)
     blocks, drawn = draw_members(session, projection)
-    extremes = _extremes(session, projection, series, blocks, drawn)
+    extremes = pool_extremes(session, projection, series, blocks, drawn)
     layout, folder = projection.layout, projection.folder
     with session.progress.stage("Writing stores and report"):
         attrs = _attributes(session, plan, temperature)
@@ -203,7 +203,7 @@ def draw_members(session: Session, projection: Projection) -> tuple[list[Block],
         )
 
 
-def _extremes(
+def pool_extremes(
     session: Session,
     projection: Projection,
     series: list[RunSeries],
