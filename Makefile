@@ -21,7 +21,7 @@ demo: env
 	$(BIN)/downscaler demo
 
 test: env
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: env
 	$(BIN)/ruff check .
@@ -33,5 +33,5 @@ test-install: env
 	PYTHON=$(PYTHON) bash tests/install.sh
 
 bench: env
-	$(BIN)/python -m benchmarks.drawing
-	$(BIN)/python -m benchmarks.skill
+	status=0; for name in drawing scaling gps inputs commands skill methods; do \
+		$(BIN)/python -m benchmarks.$$name || status=1; done; exit $$status

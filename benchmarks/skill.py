@@ -8,10 +8,13 @@ import xarray as xr
 
 import downscaler
 from benchmarks.common import finish, shared, show
+from downscaler.analysis.thresholds import passes
 from downscaler.inputs.target import read_target
 from downscaler.job import PERCENTILE_EVENTS
 from downscaler.metrics.groups import area_mean, monthly_anomalies
 from downscaler.months import months_of, within
+from downscaler.pipeline.evaluate import held_out_masks, score
+from downscaler.pipeline.session import open_session
 
 
 def brazil(output):
@@ -43,10 +46,10 @@ def cross_validation(scratch):
         ).skill
         show(f"{case}, five folds: R²", skill["scores"]["r2"], least=r2)
         show(f"{case}, five folds: CRPS", skill["scores"]["crps"], most=crps)
-        for score in ("r2", "crps"):
+        for key in ("r2", "crps"):
             show(
-                f"{case}, five folds: {score} of climatology",
-                skill["baselines"]["climatology"][score],
+                f"{case}, five folds: {key} of climatology",
+                skill["baselines"]["climatology"][key],
             )
         calibration(case, skill)
     skill = downscaler.evaluate(
@@ -63,13 +66,20 @@ def south_brazil(scratch):
     skill = downscaler.evaluate(brazil(scratch / "brazil"), log="none").skill
     show("South Brazil: R²", skill["scores"]["r2"], least=0.925)
     calibration("South Brazil", skill)
+    with open_session(brazil(scratch), None, workers=0, log="none") as session:
+        fold = score(session, session.job.method, held_out_masks(session, None), None).folds[0]
+    trend = fold.held_out.values.mean() / fold.training.values.mean()
+    show("South Brazil: held-out mean over the training years'", trend)
     for name, level in PERCENTILE_EVENTS.items():
-        key = f"frequency_{name}"
-        low, high = skill["scores"]["intervals"][key]
-        nominal, error = min(level, 1 - level), 2 * (high - low) / 3.29
+        threshold = trend * fold.thresholds[name][fold.held_out.months % 12]
+        yearly = (
+            passes(fold.held_out.values, threshold, above=level > 0.5).reshape(15, -1).mean(axis=1)
+        )
+        nominal, error = min(level, 1 - level), 2 * yearly.std(ddof=1) / np.sqrt(15)
+        show(f"South Brazil: held-out months past {name}", skill["scores"][f"frequency_{name}"])
         show(
-            f"South Brazil: share of held-out months past {name}",
-            skill["scores"][key],
+            "  with the thresholds scaled by that trend",
+            yearly.mean(),
             least=nominal - error,
             most=nominal + error,
         )

@@ -155,18 +155,19 @@ class Reanalysis(Section):
     resolution: float = Field(default=2.0, ge=0.1, le=30)
     """Size of the coarse cells in degrees. Their edges lie at its multiples."""
     regridding: Literal["conservative", "inverse-distance"] = "conservative"
-    """Area means, or the four nearest cells weighted by their inverse squared distance."""
+    """`conservative` area means, or `inverse-distance`: the four nearest cells by inverse squared distance."""
     orography: str | None = None
     """Surface height or geopotential, to leave out pressure levels below the ground."""
 
 
 class Predictor(Section):
     variable: str | None = None
-    """A CMIP6 name. Give this, `index` or `static`."""
+    """`pr`, `tas`, `tdps`, `ts`, `prw`, `psl`, `ps`, `huss`, `uas`, `vas`, or one of those with a
+    `level`. Give this, `index` or `static`."""
     index: Literal["nao", "nino34", "nino4"] | None = None
-    """A climate index, computed from `psl` or `ts`, or read from the NOAA PSL file in `path`."""
+    """`nao`, `nino34` or `nino4`: computed from `psl` or `ts`, or read from the NOAA PSL file in `path`."""
     static: Literal["elevation", "slope", "angle"] | None = None
-    """A property of each site, from the orography. Only the methods with a spatial kernel use it."""
+    """`elevation`, `slope` or `angle` of each site. Only the methods with a spatial kernel use it."""
     level: float | None = Field(default=None, ge=1, le=1000)
     """Pressure in hPa, for `zg`, `ta`, `hus`, `ua` and `va`."""
     box: Box | None = None
@@ -231,7 +232,7 @@ class Method(Section):
     modes: Count | None = Field(default=None, le=500)
     """`modal`: the number of modes. By default cross-validation chooses it."""
     form: Literal["anomalies", "paper"] = "anomalies"
-    """Tazi et al.'s four GPs: on seasonal anomalies, or in the paper's exact form."""
+    """Tazi et al.'s four GPs: on seasonal `anomalies`, or in the `paper`'s exact form."""
     sample: Count | None = None
     """Those four: train on this many values, stratified by location. By default on all."""
     clusters: Count = Field(default=3, le=20)
@@ -307,7 +308,7 @@ class Gcms(Section):
     common_to: Annotated[tuple[Scenario, ...], BeforeValidator(_listed)] = ()
     """Use only runs that exist for all these scenarios too, so that scenarios compare."""
     weights: Literal["equal", "bma"] = "equal"
-    """One vote per model, or Bayesian model averaging on the basin's present-day precipitation."""
+    """`equal`: one vote per model. `bma`: model averaging on the basin's present-day precipitation."""
     skip_broken: bool = False
     """Leave out, and list, runs with faulty files. By default they stop the job."""
     runs: Count = 3
@@ -399,7 +400,7 @@ class Job(Section):
     predictors: tuple[Predictor, ...] = Field(min_length=1, max_length=100)
     method: Method = Method()
     change: Literal["gcm", "predictors"] = "gcm"
-    """Whether the slow change is each run's own in `pr`, or what the predictors imply."""
+    """`gcm`: the slow change is that of each run's own `pr`. `predictors`: it is what they imply."""
     mos: str | None = None
     """Model output statistics: train on the GCMs' own history, and not on the reanalysis. A model's
     name, `mean` or `bma`."""

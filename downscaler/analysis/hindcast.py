@@ -1,7 +1,7 @@
 """Predicting years that a model has not seen, from the reanalysis."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import xarray as xr
@@ -11,6 +11,7 @@ from downscaler.analysis.forecasts import Truth, climatology_members, reduce_mem
 from downscaler.analysis.members import Sampler
 from downscaler.analysis.model import Model
 from downscaler.inputs.target import Record
+from downscaler.methods.base import knows
 from downscaler.metrics.cycles import spread_cycle
 from downscaler.metrics.groups import monthly_anomalies, monthly_mean
 from downscaler.predictors.features import Features
@@ -53,7 +54,8 @@ def _of_fold(fold: Fold, keep: NDArray, draws: int, seed: int) -> Hindcast:
         fold.training,
         fold.model.emulator.scatter.warp,
     )
-    calendar = record.months % 12
+    calendar, known = record.months % 12, knows(training.values, training.months)
+    record = replace(record, values=np.where(known, record.values, np.nan))
     truth = Truth(
         record.months, record.values, warp.forward(record.values),
         monthly_mean(training.values, training.months)[calendar],
@@ -61,6 +63,7 @@ def _of_fold(fold: Fold, keep: NDArray, draws: int, seed: int) -> Hindcast:
     )  # fmt: skip
     sampler = Sampler.hindcast(fold.model, fold.features.during(keep))
     members = np.array([sampler.draw((seed, "hindcast", draw)) for draw in range(draws)])
+    members[..., ~known] = np.nan  # gauges whose whole record lies in the held-out years
     warped = warp.forward(training.values)
     usual = monthly_mean(warped, training.months)[calendar]
     spread = spread_cycle(monthly_anomalies(warped, training.months), training.months)[calendar]

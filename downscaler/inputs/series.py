@@ -16,6 +16,7 @@ from downscaler.inputs.variables import names_of
 from downscaler.months import label
 
 _VALUE_KEYS = (*sorted(names_of("pr")), "value", "p")
+_NOTE_KEYS = ("remarks", "remark", "notes", "note", "comments", "comment", "flag", "flags")
 _PLACE_KEYS = (
     stations.STATION_KEYS + stations.NORTH_KEYS + stations.EAST_KEYS + stations.HEIGHT_KEYS
 )
@@ -36,6 +37,8 @@ def read_series(paths: Sequence[str], target: job.Target) -> tuple[pd.DataFrame,
         records.append(_monthly(rows, target.units or stated or "", path).assign(path=path))
         places.append(positions)
     monthly = pd.concat(records).dropna().drop_duplicates(["site", "month", "value"])
+    if monthly.empty:
+        raise InputError(f"{paths[0]}: holds no whole month of precipitation. Check its values.")
     clashes = monthly[monthly.duplicated(["site", "month"], keep=False)].sort_values(
         ["site", "month"]
     )
@@ -67,7 +70,11 @@ def _long_rows(
     dates = read_dates(table)
     station = table.find(stations.STATION_KEYS)
     axes = [stations.find_axis(table, k) for k in (stations.NORTH_KEYS, stations.EAST_KEYS)]
-    others = [h for h in table.cells if key_of(h) not in TIME_KEYS + _PLACE_KEYS and h not in axes]
+    others = [
+        h
+        for h in table.cells
+        if key_of(h) not in TIME_KEYS + _PLACE_KEYS + _NOTE_KEYS and h not in axes
+    ]
     if known is not None and station is None and not all(axes):
         ids = [heading.removesuffix(f" ({units_of(heading)})") for heading in others]
         if len(known.ids()) == 1 and table.find(_VALUE_KEYS):

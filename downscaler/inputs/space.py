@@ -45,6 +45,29 @@ def _coordinate(dataset: xr.Dataset, array: xr.DataArray, axis: str, where: str)
     )
 
 
+def _with_degrees(dataset: xr.Dataset, array: xr.DataArray) -> xr.Dataset:
+    """A projected or rotated grid may give only its axes and its CF grid mapping."""
+    mapping = dataset.variables.get(array.attrs.get("grid_mapping", ""))
+    kinds = {str(array[dim].attrs.get("standard_name")): array[dim] for dim in array.dims}
+    x, y = (
+        kinds.get(f"projection_{a}_coordinate", kinds.get(f"grid_{b}"))
+        for a, b in (("x", "longitude"), ("y", "latitude"))
+    )
+    if (
+        mapping is None
+        or x is None
+        or y is None
+        or any(str(name).lower() in _NAMES["lat"] for name in dataset.variables)
+    ):
+        return dataset
+    from pyproj import CRS, Transformer
+
+    to_metres = 1000 if x.attrs.get("units") == "km" else 1
+    to_degrees = Transformer.from_crs(CRS.from_cf(mapping.attrs), "EPSG:4326", always_xy=True)
+    lon, lat = to_degrees.transform(*np.meshgrid(to_metres * x.values, to_metres * y.values))
+    return dataset.assign(lat=((y.name, x.name), lat), lon=((y.name, x.name), lon))
+
+
 def _lone_width(dataset: xr.Dataset, coordinate: xr.Variable) -> float:
     """The width of an axis of one cell, from its bounds; zero where the file does not say."""
     if coordinate.size != 1 or coordinate.dims[0] not in dataset.variables:
@@ -58,6 +81,7 @@ def cut(dataset: xr.Dataset, array: xr.DataArray, box: Box | None, where: str) -
 
     A rectilinear grid comes back on ascending `lat` and `lon`, a curvilinear one on `y` and `x`.
     """
+    dataset = _with_degrees(dataset, array)
     lat, lon = (_coordinate(dataset, array, axis, where) for axis in ("lat", "lon"))
     array = array.drop_vars(list(array.coords))
     if lat.ndim == lon.ndim == 0:

@@ -54,9 +54,10 @@ class Frame:
         axis = 0 if by_site else None
         seasons = Seasons.fit(data)
         if paper:
-            level = np.ones_like(seasons.mean)
+            level, valid = np.ones_like(seasons.mean), np.ma.masked_invalid(data.latent)
             seasons = Seasons(
-                level * np.nanmean(data.latent, axis), level * (np.nanstd(data.latent, axis) + 1e-9)
+                level * np.ma.filled(valid.mean(axis), 0),
+                level * (np.ma.filled(valid.std(axis), 0) + 1e-9),
             )
         inputs = raw_inputs(data.features, paper=paper).values()
         axis = axis if paper else 0

@@ -10,7 +10,14 @@ from scipy.special import ndtri
 from downscaler import job
 from downscaler.errors import FitError
 from downscaler.inputs.target import Record
-from downscaler.methods.base import INNER_FOLDS, FunctionUncertainty, Map, Method, Training
+from downscaler.methods.base import (
+    INNER_FOLDS,
+    FunctionUncertainty,
+    Map,
+    Method,
+    Training,
+    predictable,
+)
 from downscaler.methods.noise import Noise
 from downscaler.methods.registry import method_named
 from downscaler.metrics.cycles import spread_cycle, trusted_monthly_means
@@ -57,6 +64,8 @@ class Emulator:
         if not np.isfinite(held_out).all():
             site = record.sites.name(np.isfinite(held_out).all(axis=0).argmin())
             raise FitError(f"The {options.name} fit gave no finite prediction at {site}.")
+        if not (fair := predictable(data)).all():  # there, the fit's own errors have to do
+            held_out = np.where(fair, held_out, method.predict(features))
         residuals = data.latent - held_out
         offset = trusted_monthly_means(residuals, months) * (options.form != "paper")
         accounted = (

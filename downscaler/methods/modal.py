@@ -16,6 +16,7 @@ from downscaler.methods.base import (
     Seasons,
     Training,
     on_a_worker,
+    predictable,
     year_blocks,
 )
 from downscaler.methods.kernels import distances, matern32
@@ -182,7 +183,8 @@ def _validate(settings: Settings, data: Training, counts: tuple[int, ...], map_:
     """Modes are fitted independently, so one fit per fold scores every number of them."""
     folds = list(map_(partial(_fold, settings, data), year_blocks(data.months)))
     means = (np.concatenate([fold.mean(count) for fold in folds]) for count in counts)
-    errors = np.array([np.nanmean((mean - data.latent) ** 2) for mean in means])
+    scored = np.isfinite(data.latent) & predictable(data)
+    errors = np.array([np.sum((mean - data.latent)[scored] ** 2) for mean in means])
     chosen = int(np.argmax(errors <= _AS_GOOD * errors.min()))
     modes = counts[chosen]
     held_out = HeldOut(

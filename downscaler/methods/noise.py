@@ -52,9 +52,9 @@ class Noise:
         patterns, spread = patterns[:count], spread[:count]
         scores = filled @ patterns.T
         remainder = unit - scores @ patterns
-        local_share = (
-            np.nanmean(remainder**2, axis=0) / (np.nanmean(unit**2, axis=0) + 1e-12)
-        ).clip(0, 1)
+        local_share = (np.nansum(remainder**2, axis=0) / (np.nansum(unit**2, axis=0) + 1e-12)).clip(
+            0, 1
+        )
         loadings = patterns * spread[:, None]
         loadings *= np.sqrt((1 - local_share) / ((loadings**2).sum(axis=0) + 1e-24))
         neighbours, weights = _smoother(np.nan_to_num(remainder), sites)

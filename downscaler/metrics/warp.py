@@ -27,9 +27,7 @@ class Warp:
         `pooled` is the plain Box-Cox fit: one mean and variance, and any power from 0.05.
         """
         offset = 0.005 * float(np.nanmean(precipitation))
-        varied = precipitation[
-            :, np.nanmax(precipitation, axis=0) > np.nanmin(precipitation, axis=0)
-        ]
+        varied = precipitation[:, np.fmax.reduce(precipitation) > np.fmin.reduce(precipitation)]
         sample = varied[:, :: max(1, varied.shape[1] // _SITES_SAMPLED)]
         counts, log_sum = np.isfinite(sample).sum(axis=0), np.nansum(np.log(sample + offset))
 

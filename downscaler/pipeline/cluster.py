@@ -41,7 +41,10 @@ def local_client(workers: int | None, dashboard: str | None) -> Iterator[distrib
         with cluster:
             for number in range(count):
                 card = gpus[number] if number < len(gpus) else ""
-                options = cluster.new_spec["options"] | {"env": {"CUDA_VISIBLE_DEVICES": card}, "preload": _IGNORE_CTRL_C}
+                options = cluster.new_spec["options"] | {
+                    "env": {"CUDA_VISIBLE_DEVICES": card},
+                    "preload": _IGNORE_CTRL_C,
+                }
                 cluster.worker_spec[number] = cluster.new_spec | {"options": options}
             cluster.scale(count)
             cluster.sync(cluster._correct_state)

@@ -4,12 +4,20 @@ from downscaler.errors import InputError
 from downscaler.inputs.target import Record
 from downscaler.job import Job
 
-LARGEST_ENSEMBLE = 20 * 10**12  # bytes before compression
+LARGEST_ENSEMBLE = 20 * 10**12  # bytes
+_BYTES_PER_VALUE = 5  # random digits do not compress, and the cells outside a basin cost a little
 MOST_MEMBERS = 200_000
 
 
 def ensemble_bytes(job: Job, sites: int, runs: int) -> int:
-    return 4 * runs * job.ensemble.draws * 12 * (job.years[1] - job.years[0] + 1) * sites
+    return (
+        _BYTES_PER_VALUE
+        * runs
+        * job.ensemble.draws
+        * 12
+        * (job.years[1] - job.years[0] + 1)
+        * sites
+    )
 
 
 def require_within_limits(job: Job, record: Record, runs: int) -> None:

@@ -32,7 +32,7 @@ def peak_memory() -> int:
     status = Path("/proc/self/status")
     if status.exists():  # on Linux, the usual counter starts from the parent process's
         return 1024 * int(status.read_text().partition("VmHWM:")[2].split()[0])
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss # bytes on macOS
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss  # bytes on macOS
 
 
 @cache

@@ -34,6 +34,7 @@ BY_YEAR = LONG.assign(year=LONG["date"].str[:4], month=np.tile(calendar.month_ab
 SPELLINGS = {
     "clean": CLEAN,
     "long": LONG.to_csv(index=False),
+    "remarks": WIDE.assign(Remarks="checked").to_csv(index=False),
     "row numbers": LONG.to_csv(),
     "shuffled": LONG.sample(frac=1, random_state=0).to_csv(index=False),
     "semicolons and decimal commas": WIDE.to_csv(index=False, sep=";", decimal=","),
@@ -104,6 +105,7 @@ def test_missing_values(tmp_path, code):
         (CLEAN.replace("2000-03-01", "2000-02-01"), {}, "repeats itself in 2000-02"),
         (CLEAN.replace("B", "C"), {}, "such as 'C', have no position"),
         (CLEAN.encode("utf-16"), {}, "CSV UTF-8"),
+        ("date,007\n2000-01,\n", {}, "no whole month"),
         ("1,2\n3,4\n", {}, "no header row"),
     ],
 )

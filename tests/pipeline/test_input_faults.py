@@ -279,3 +279,51 @@ def test_memory_levels_off_over_200_fits():
         Modal.with_settings(Settings(2 + number % 5), toy_training(years=4 + number % 7))
         used.append(psutil.Process().memory_info().rss)
     assert used[-1] - used[50] < 30e6  # a graph kept per fit would be about 500 MB
+
+
+def test_a_projected_target_with_only_its_grid_mapping(job):
+    from pyproj import CRS, Transformer
+
+    crs, fine = (
+        CRS("EPSG:32643"),
+        xr.load_dataset(job.parent / "era5/tp_monthly.nc")["tp"].reset_coords(drop=True),
+    )
+    x, y = np.arange(400e3, 800e3, 1e5), np.arange(3700e3, 4000e3, 1e5)
+    lon, lat = (
+        xr.DataArray(a, dims=("y", "x"))
+        for a in Transformer.from_crs(crs, 4326, always_xy=True).transform(*np.meshgrid(x, y))
+    )
+    values = (
+        fine.interp(latitude=lat, longitude=lon)
+        .reset_coords(drop=True)
+        .assign_attrs(grid_mapping="crs")
+    )
+    axes = {
+        name: (name, axis, {"standard_name": f"projection_{name}_coordinate", "units": "m"})
+        for name, axis in (("x", x), ("y", y))
+    }
+    xr.Dataset({"tp": values, "crs": ((), 0, crs.to_cf())}, axes).to_netcdf(job.parent / "utm.nc")
+    ensemble = xr.open_zarr(
+        downscaler.run(
+            job, settings={"target.paths": [job.parent / "utm.nc"], "region": {}}, **QUIET
+        ).ensemble
+    )
+    np.testing.assert_allclose(ensemble["lat"], lat, atol=1e-5)
+    np.testing.assert_allclose(
+        ensemble["pr"][:, :240].mean(["realization", "time"]),
+        1000 * values[180:420].mean("valid_time"),
+        rtol=0.03,
+    )
+
+
+def test_cmip5_names_and_rcps(job):
+    for path in list(job.parent.glob("CMIP6/**/*Generated-A*.nc")):
+        variable, _, _, experiment, *_ = path.name.split("_")
+        (job.parent / "cmip5").mkdir(exist_ok=True)
+        path.rename(
+            job.parent
+            / f"cmip5/{variable}_Amon_Old_{experiment.replace('ssp585', 'rcp85')}_r1i1p1_000101-999912.nc"
+        )
+    assert downscaler.check(
+        job, scenario="rcp85", settings={"gcms.catalog": job.parent / "cmip5"}, log="none"
+    ).runs == ("Old r1i1p1",)

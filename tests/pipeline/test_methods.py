@@ -1,15 +1,18 @@
 """Every method through the whole job, and the commands that judge them."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 
 import downscaler
 from downscaler.job import METHOD_OPTIONS
 from downscaler.outputs import model_files
+from downscaler.pipeline.observations import read_site_temperature, read_sites
 from tests.helpers import QUIET, ROOT, cli, members, rewrite, scaled
 
 SHORT = {"periods.train": [2000, 2009]}
@@ -225,3 +228,27 @@ def test_a_saved_model_runs_no_code(small_run, tmp_path):
     (tmp_path / "model.json").write_text(json.dumps({"format_version": model_files.FORMAT + 1}))
     with pytest.raises(downscaler.InputError, match="Upgrade downscaler"):
         downscaler.load_model(tmp_path)
+
+
+def test_a_gauge_whose_whole_record_lies_in_one_block_of_years(job):
+    table = pd.read_csv(job.parent / "gauges.csv", comment="#", index_col=0)
+    source = table.iloc[:, 0].fillna(table.iloc[:, 1]).fillna(60)
+    table.iloc[:, 0] = source.where((table.index >= "1999") & (table.index < "2003")) + 300
+    table.to_csv(job.parent / "gauges.csv")
+    settings = gauges(job) | {"ensemble.draws": 20}
+    model = downscaler.load_model(downscaler.train(job, settings=settings, **QUIET).path)
+    assert np.abs(model.emulator.scatter.offset[:, 0]).max() < 0.3
+    result = downscaler.evaluate(job, folds=5, settings=settings, **QUIET)
+    unknown = np.isnan(members(f"{result.path}/hindcast.zarr")[0])
+    assert np.flatnonzero(unknown[:, 0]).tolist() == list(range(48, 96))
+    assert 0.85 < result.skill["scores"]["coverage_90"] < 0.95
+
+
+def test_temperature_moves_with_a_gauges_height(world):
+    job = downscaler.load_job(world, settings=gauges(world))
+    sites = read_sites(job)[0].sites
+    low, high = (
+        read_site_temperature(job, replace(sites, elevation=sites.elevation + rise)).values
+        for rise in (0, 1000)
+    )
+    np.testing.assert_allclose(low - high, 6.5)
