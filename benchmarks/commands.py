@@ -31,9 +31,7 @@ if __name__ == "__main__":
             job = world(Path(scratch), sites=sites, models=3)
             for name, (words, function, arguments) in COMMANDS.items():
                 seconds[name].append(command(*name.split(), Path(scratch, "job.yaml"), *words))
-                seconds[name].append(
-                    timed(function, job, output=Path(scratch, "again"), log="none", **arguments)[0]
-                )
+                seconds[name].append(timed(function, job, output=Path(scratch, "again"), log="none", **arguments)[0])
     for name, times in seconds.items():
         print(f"| `{name}` | " + " | ".join(f"{time:.1f}" for time in times) + " |")
     show("check on local files, s", seconds["check"][0], most=3)

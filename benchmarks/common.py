@@ -34,9 +34,7 @@ def command(*words):
 
 def show(what, value, *, least=None, most=None):
     met = (least is None or value >= least) and (most is None or value <= most)
-    target = " and ".join(
-        f"{sign} {limit:.4g}" for sign, limit in ((">=", least), ("<=", most)) if limit is not None
-    )
+    target = " and ".join(f"{sign} {limit:.4g}" for sign, limit in ((">=", least), ("<=", most)) if limit is not None)
     print(f"{what:<76}{value:>10.4g}  {target}{'' if met else '  MISSED'}", flush=True)
     if not met:
         MISSED.append(what)

@@ -37,9 +37,7 @@ def training(sites=SITES, years=35, seed=7):
     rows = int(np.ceil(np.sqrt(sites / 2)))
     lat, lon = np.linspace(31, 37, rows), np.linspace(72, 82, 2 * rows)
     frame = Sites.of_grid(lat, lon).subset(np.arange(2 * rows**2) < sites)
-    pr, vapour, tas = (
-        frame.from_frame(climate.field(name, lat[:, None], lon)) for name in ("pr", "prw", "tas")
-    )
+    pr, vapour, tas = (frame.from_frame(climate.field(name, lat[:, None], lon)) for name in ("pr", "prw", "tas"))
     height = frame.from_frame(climate.field("zg", lat[:, None], lon, 500))
     shared = np.c_[tas.mean(axis=1), height[:, 0], height[:, -1] - height[:, 0]]
     cycle, local_cycle = mean_cycle(shared, months), mean_cycle(np.log(vapour), months)
@@ -47,9 +45,7 @@ def training(sites=SITES, years=35, seed=7):
     groups.append(Group("prw", 3, sites, local_cycle, np.eye(sites), local_cycle))
     values = np.c_[shared - cycle[months % 12], np.log(vapour) - local_cycle[months % 12]]
     warp = Warp.fit(pr, months, pooled=True)
-    return Training(
-        warp.forward(pr), Features(months, values, tuple(groups), real=True), frame, {}, warp
-    )
+    return Training(warp.forward(pr), Features(months, values, tuple(groups), real=True), frame, {}, warp)
 
 
 def stock_fit(x, y, spatial):
@@ -58,29 +54,17 @@ def stock_fit(x, y, spatial):
     k = gpflow.kernels
     periodic = k.Periodic(k.SquaredExponential(active_dims=[0]), period=1.0)
     gpflow.set_trainable([periodic.period, periodic.base_kernel.variance], False)
-    terms = [
-        periodic * k.Matern32(active_dims=[0]),
-        *(k.Matern32(active_dims=[d]) for d in range(1, 5)),
-    ]
+    terms = [periodic * k.Matern32(active_dims=[0]), *(k.Matern32(active_dims=[d]) for d in range(1, 5))]
     terms += [k.Matern32(lengthscales=[1.0, 1.0], active_dims=[5, 6])] * spatial
     model = gpflow.models.GPR((x, y[:, None]), reduce(add, terms))
     # Left to converge, the basin's fit runs for more than nine minutes; the limit favours it.
     options = {"maxiter": 50} if spatial else {}
-    return (
-        gpflow.optimizers.Scipy()
-        .minimize(model.training_loss, model.trainable_variables, options=options)
-        .fun
-    )
+    return gpflow.optimizers.Scipy().minimize(model.training_loss, model.trainable_variables, options=options).fun
 
 
 def table(data, by_site):
     frame = Frame.fit(data, paper=True, by_site=by_site)
-    columns = [
-        data.months[:, None] / 12,
-        *frame.inputs(data.features),
-        data.sites.lat,
-        data.sites.lon,
-    ]
+    columns = [data.months[:, None] / 12, *frame.inputs(data.features), data.sites.lat, data.sites.lon]
     y = frame.seasons.remove(data.latent, data.months)
     return np.stack(np.broadcast_arrays(*columns), axis=-1), y, frame
 
@@ -106,10 +90,7 @@ def our_losses(data):
     _, y, frame = table(data, by_site=True)
     problem = single_location.Problem(y, data.months, frame.inputs(data.features), [""] * SITES)
     shared = single_location.shared_parameters(True, problem.at(slice(None, None, 50)))
-    return [
-        single_location.fit_sites(shared, True, problem.at(slice(s, s + 1)))[0][2][0]
-        for s in sampled_sites()
-    ]
+    return [single_location.fit_sites(shared, True, problem.at(slice(s, s + 1)))[0][2][0] for s in sampled_sites()]
 
 
 def warm(_):
@@ -127,26 +108,13 @@ if __name__ == "__main__":
     with Workers(Progress("none")) as workers:
         map_ = workers.map("fit")
         map_(warm, range(2))
-        limits = {
-            "whole-basin": basin / 5,
-            "non-stationary": basin,
-            "cluster": basin,
-            "single-location": loop / 10,
-        }
+        limits = {"whole-basin": basin / 5, "non-stationary": basin, "cluster": basin, "single-location": loop / 10}
         for name, limit in limits.items():
             for form in ("paper", "anomalies"):
                 fit = partial(method_named(name).fit, data, job.Method(name=name, form=form), map_)
-                show(
-                    f"{name}, {form} form, all points, with held-out predictions, s",
-                    timed(fit)[0],
-                    most=limit,
-                )
+                show(f"{name}, {form} form, all points, with held-out predictions, s", timed(fit)[0], most=limit)
             if name == "whole-basin":
-                show(
-                    "whole-basin: peak memory of a worker, GB", workers.peak_memory / 1e9, most=1.5
-                )
+                show("whole-basin: peak memory of a worker, GB", workers.peak_memory / 1e9, most=1.5)
         excess = np.array(map_(our_losses, [data])[0]) - stock_losses
-    show(
-        "single-location: median loss less stock GPR's, nats per site", np.median(excess), most=0.1
-    )
+    show("single-location: median loss less stock GPR's, nats per site", np.median(excess), most=0.1)
     finish()

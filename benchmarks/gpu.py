@@ -30,9 +30,7 @@ def export(folder, name, function, *arguments):
     expected = plain(*tensors)
     show(f"{name} on the CPU, ms", 1e3 * best_of(2, plain, *tensors))
     compiled = tf.function(function, jit_compile=True, autograph=False)
-    (folder / f"{name}.mlir").write_text(
-        compiled.experimental_get_compiler_ir(*tensors)(stage="stablehlo")
-    )
+    (folder / f"{name}.mlir").write_text(compiled.experimental_get_compiler_ir(*tensors)(stage="stablehlo"))
     np.savez_compressed(folder / f"{name}-inputs.npz", *tensors)
     np.savez_compressed(folder / f"{name}-expected.npz", *expected)
 
@@ -64,17 +62,9 @@ if __name__ == "__main__":
         sites.present,
     )
 
-    gp, _ = WholeBasin.gp(
-        data, job.Method(name="whole-basin"), WholeBasin.regimes(data, None)[0][0]
-    )
+    gp, _ = WholeBasin.gp(data, job.Method(name="whole-basin"), WholeBasin.regimes(data, None)[0][0])
     export(
-        folder,
-        "whole-basin",
-        low_rank._solve.python_function,
-        *gp._blocks(),
-        *gp.roots,
-        gp.reduced,
-        gp.noise.numpy(),
+        folder, "whole-basin", low_rank._solve.python_function, *gp._blocks(), *gp.roots, gp.reduced, gp.noise.numpy()
     )
 
     blocks = [block[:, :60] for block in basis_blocks(data.features, None)]
@@ -84,9 +74,4 @@ if __name__ == "__main__":
     export(folder, "modal", lambda *a: step(*a)[:2], *model.statistics, model.ratios.numpy())
 
     shapes = ((1392, 60), (60, 394), (1392, 394), (1392, 394))
-    export(
-        folder,
-        "drawing",
-        drawing,
-        *(rng.standard_normal(shape, dtype=np.float32) / 4 for shape in shapes),
-    )
+    export(folder, "drawing", drawing, *(rng.standard_normal(shape, dtype=np.float32) / 4 for shape in shapes))

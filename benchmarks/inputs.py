@@ -40,21 +40,13 @@ def fields(folder):
 
 def tables(folder):
     for side in (20, 63):
-        axes = {
-            "time": (np.arange(420) + 0.5) / 12 + 1970,
-            "lat": np.arange(side) / 4,
-            "lon": np.arange(side) / 4,
-        }
+        axes = {"time": (np.arange(420) + 0.5) / 12 + 1970, "lat": np.arange(side) / 4, "lon": np.arange(side) / 4}
         table = pd.MultiIndex.from_product(axes.values(), names=list(axes)).to_frame(index=False)
-        table.assign(tp=np.random.default_rng(0).gamma(2, 1, len(table))).to_csv(
-            folder / "long.csv", index=False
-        )
+        table.assign(tp=np.random.default_rng(0).gamma(2, 1, len(table))).to_csv(folder / "long.csv", index=False)
         paths = [str(folder / "long.csv")]
         ours = best_of(2, read_record, paths, job.Target(paths=paths, units="mm/day"), None, None)
         show(f"A long table of {len(table):,} rows, s", ours)
-        plain = best_of(
-            2, lambda path: pd.read_csv(path).pivot(index="time", columns=["lat", "lon"]), paths[0]
-        )
+        plain = best_of(2, lambda path: pd.read_csv(path).pivot(index="time", columns=["lat", "lon"]), paths[0])
         show("  pandas' read_csv and pivot over ours", plain / ours)
 
 
@@ -80,19 +72,11 @@ def catalog(folder):
     rows = rows.assign(table_id="Amon", grid_label="gn", version="20200101")
     rows["path"] = "s3://bucket/CMIP6/" + rows["source_id"].str.cat(rows.iloc[:, 1:], sep="/")
     rows.to_csv(folder / "rows.csv", index=False)
-    (folder / "catalog.json").write_text(
-        json.dumps(descriptor("models") | {"catalog_file": "rows.csv"})
-    )
+    (folder / "catalog.json").write_text(json.dumps(descriptor("models") | {"catalog_file": "rows.csv"}))
     (folder / "job.yaml").write_text(
-        JOB.replace(
-            "catalog: CMIP6", "catalog: catalog.json\n  common_to: [ssp126, ssp245, ssp370]"
-        )
+        JOB.replace("catalog: CMIP6", "catalog: catalog.json\n  common_to: [ssp126, ssp245, ssp370]")
     )
-    show(
-        f"`catalog search` on {len(rows):,} rows, s",
-        command("catalog", "search", folder / "job.yaml"),
-        most=5,
-    )
+    show(f"`catalog search` on {len(rows):,} rows, s", command("catalog", "search", folder / "job.yaml"), most=5)
 
 
 if __name__ == "__main__":

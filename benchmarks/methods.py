@@ -10,21 +10,15 @@ GPS = [name for name, options in METHOD_OPTIONS.items() if "form" in options]
 
 
 def table(methods):
-    print(
-        "| Method | R² | CRPS, mm/day | Within the 90% interval | Fit, s |\n|---|---|---|---|---|"
-    )
+    print("| Method | R² | CRPS, mm/day | Within the 90% interval | Fit, s |\n|---|---|---|---|---|")
     for name, s in methods.items():
         seconds = "" if s["fit_seconds"] is None else f"{s['fit_seconds']:.1f}"
-        print(
-            f"| `{name}` | {s['r2']:.3f} | {s['crps']:.3f} | {s['coverage_90']:.0%} | {seconds} |"
-        )
+        print(f"| `{name}` | {s['r2']:.3f} | {s['crps']:.3f} | {s['coverage_90']:.0%} | {seconds} |")
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as output:
-        seconds, result = timed(
-            downscaler.compare, shared() / "cases/uib-ssp.yaml", output=output, log="none"
-        )
+        seconds, result = timed(downscaler.compare, shared() / "cases/uib-ssp.yaml", output=output, log="none")
         methods = result.comparison["methods"]
         table(methods)
         show("uib-ssp: compare of all methods, s", seconds, most=600)
@@ -38,16 +32,9 @@ if __name__ == "__main__":
             )
         show("uib-ssp: CRPS of modal over qdm's", methods["modal"]["crps"] / methods["qdm"]["crps"])
 
-        names = [
-            *(name for name in METHOD_OPTIONS if name != "qdm"),
-            *(f"{name}:paper" for name in GPS),
-        ]
+        names = [*(name for name in METHOD_OPTIONS if name != "qdm"), *(f"{name}:paper" for name in GPS)]
         result = downscaler.compare(
-            shared() / "cases/uib-circulation.yaml",
-            methods=names,
-            folds=5,
-            output=output,
-            log="none",
+            shared() / "cases/uib-circulation.yaml", methods=names, folds=5, output=output, log="none"
         )
         methods = result.comparison["methods"]
         table(methods)

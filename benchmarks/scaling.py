@@ -15,9 +15,7 @@ def measured(job, draws, workers=2):
     options = {"settings": {"ensemble.draws": draws}, "workers": workers, "log": "none"}
     output = Path(job.output)
     for name in ("ssp585", ".downscaler/versions/ssp585", ".downscaler/cache/ssp585"):
-        (output / name).unlink() if (output / name).is_symlink() else shutil.rmtree(
-            output / name, ignore_errors=True
-        )
+        (output / name).unlink() if (output / name).is_symlink() else shutil.rmtree(output / name, ignore_errors=True)
     downscaler.run(job, **options)
     return last_log(job)
 
@@ -27,9 +25,7 @@ def growth(scratch):
     first = {job: timed(downscaler.run, job, log="none")[0] for job in (small, large)}
     show("10× the sites, whole run from nothing: time", first[large] / first[small], most=12)
     show(
-        "10× the sites, whole run: peak worker memory, GB",
-        last_log(large)["peak_memory_bytes"]["worker"] / 1e9,
-        most=2,
+        "10× the sites, whole run: peak worker memory, GB", last_log(large)["peak_memory_bytes"]["worker"] / 1e9, most=2
     )
     base, members, sites, single = (
         measured(small, 200),
@@ -62,9 +58,7 @@ def full_job(scratch):
     show("12 models × 3 runs × 30 draws × 116 years from nothing, s", command(*line), most=300)
     for stage, seconds in last_log(job)["stages"].items():
         show(f"  {stage}, s", seconds, most=20 if "report" in stage else None)
-    size = sum(
-        path.stat().st_size for path in (Path(job.output) / "ssp585/").rglob("*") if path.is_file()
-    )
+    size = sum(path.stat().st_size for path in (Path(job.output) / "ssp585/").rglob("*") if path.is_file())
     show("  Size of the scenario's results, GB", size / 1e9)
     show("Rerun of that job, s", command(*line), most=3)
 

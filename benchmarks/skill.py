@@ -31,35 +31,19 @@ def calibration(name, skill):
     scores, months = skill["scores"], 12 * (skill["years"][1] - skill["years"][0] + 1)
     show(f"{name}: within the 90% interval", scores["coverage_90"], least=0.87, most=0.93)
     error = 2 * np.sqrt(0.09 / months)
-    show(
-        f"{name}: the same, basin mean",
-        scores["basin_coverage_90"],
-        least=0.9 - error,
-        most=0.9 + error,
-    )
+    show(f"{name}: the same, basin mean", scores["basin_coverage_90"], least=0.9 - error, most=0.9 + error)
 
 
 def cross_validation(scratch):
     for case, r2, crps in (("uib-circulation", 0.77, 0.375), ("uib-ssp", 0.95, 0.15)):
-        skill = downscaler.evaluate(
-            shared() / f"cases/{case}.yaml", folds=5, output=scratch / case, log="none"
-        ).skill
+        skill = downscaler.evaluate(shared() / f"cases/{case}.yaml", folds=5, output=scratch / case, log="none").skill
         show(f"{case}, five folds: R²", skill["scores"]["r2"], least=r2)
         show(f"{case}, five folds: CRPS", skill["scores"]["crps"], most=crps)
         for key in ("r2", "crps"):
-            show(
-                f"{case}, five folds: {key} of climatology",
-                skill["baselines"]["climatology"][key],
-            )
+            show(f"{case}, five folds: {key} of climatology", skill["baselines"]["climatology"][key])
         calibration(case, skill)
-    skill = downscaler.evaluate(
-        shared() / "cases/uib-ssp.yaml", output=scratch / "uib-ssp", log="none"
-    ).skill
-    show(
-        "uib-ssp, test years: CRPS (0.6 of quantile delta mapping's 0.272)",
-        skill["scores"]["crps"],
-        most=0.6 * 0.272,
-    )
+    skill = downscaler.evaluate(shared() / "cases/uib-ssp.yaml", output=scratch / "uib-ssp", log="none").skill
+    show("uib-ssp, test years: CRPS (0.6 of quantile delta mapping's 0.272)", skill["scores"]["crps"], most=0.6 * 0.272)
 
 
 def south_brazil(scratch):
@@ -72,49 +56,27 @@ def south_brazil(scratch):
     show("South Brazil: held-out mean over the training years'", trend)
     for name, level in PERCENTILE_EVENTS.items():
         threshold = trend * fold.thresholds[name][fold.held_out.months % 12]
-        yearly = (
-            passes(fold.held_out.values, threshold, above=level > 0.5).reshape(15, -1).mean(axis=1)
-        )
+        yearly = passes(fold.held_out.values, threshold, above=level > 0.5).reshape(15, -1).mean(axis=1)
         nominal, error = min(level, 1 - level), 2 * yearly.std(ddof=1) / np.sqrt(15)
         show(f"South Brazil: held-out months past {name}", skill["scores"][f"frequency_{name}"])
-        show(
-            "  with the thresholds scaled by that trend",
-            yearly.mean(),
-            least=nominal - error,
-            most=nominal + error,
-        )
+        show("  with the thresholds scaled by that trend", yearly.mean(), least=nominal - error, most=nominal + error)
 
 
 def reference_period(scratch):
     for case in ("uib-ssp", "alps-ssp370"):
         job = downscaler.load_job(shared() / f"cases/{case}.yaml", output=scratch / case)
-        result, record = (
-            downscaler.run(job, log="none"),
-            read_target(job.target, job.region, job.periods),
-        )
+        result, record = (downscaler.run(job, log="none"), read_target(job.target, job.region, job.periods))
         record = record.during(within(record.months, job.periods.present))
         first, last = job.gcms.reference or job.periods.present
         pr = xr.open_zarr(result.ensemble)["pr"]
         values = record.sites.from_frame(pr.values)
         show(f"{case}: values negative or missing", (~(values >= 0)).sum(), most=0)
-        members = area_mean(
-            values[:, within(months_of(job.years), (first, last))], record.sites.area
-        )
+        members = area_mean(values[:, within(months_of(job.years), (first, last))], record.sites.area)
         observed = area_mean(record.values, record.sites.area)
         spread = monthly_anomalies(members.T, months_of((first, last))).std()
-        show(
-            f"{case}: reference mean over the observed",
-            members.mean() / observed.mean(),
-            least=0.97,
-            most=1.03,
-        )
+        show(f"{case}: reference mean over the observed", members.mean() / observed.mean(), least=0.97, most=1.03)
         ratio = spread / monthly_anomalies(observed, record.months).std()
-        show(
-            f"{case}: spread of the basin-mean anomaly over the observed",
-            ratio,
-            least=0.85,
-            most=1.15,
-        )
+        show(f"{case}: spread of the basin-mean anomaly over the observed", ratio, least=0.85, most=1.15)
 
 
 if __name__ == "__main__":

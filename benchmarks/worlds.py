@@ -17,9 +17,7 @@ UPPER_INDUS_SITES = 394
 def world(folder, *, sites=UPPER_INDUS_SITES, models=1, runs=1, **settings):
     """The demo's job, with its outline widened until it holds about this many sites."""
     step = 0.25 if sites < 1000 else 1 / 12
-    path = write_world(
-        folder, seed=2027, step=step, models=models, runs=runs, variables=("pr", "prw", "zg")
-    )
+    path = write_world(folder, seed=2027, step=step, models=models, runs=runs, variables=("pr", "prw", "zg"))
     frame = Sites.of_grid(np.arange(30, 38.001, step), np.arange(72, 82.001, step))
     outlines = [OUTLINE.buffer(width) for width in np.linspace(-0.6, 0.6, 121)]
     outline = min(outlines, key=lambda shape: abs((share_inside(shape, frame) > 0).sum() - sites))

@@ -4,15 +4,7 @@ import re
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    field_validator,
-    model_validator,
-)
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from downscaler.errors import suggest
 
@@ -54,9 +46,7 @@ Scenario = Annotated[str, Field(pattern=r"^(ssp|rcp)[0-9][A-Za-z0-9-]*$")]
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
-    )
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
 
     @model_validator(mode="before")
     @classmethod
@@ -105,9 +95,7 @@ class Box(Section):
 
 
 class Correction(Section):
-    factors: tuple[Annotated[float, Field(gt=0, le=20)], ...] | None = Field(
-        None, min_length=12, max_length=12
-    )
+    factors: tuple[Annotated[float, Field(gt=0, le=20)], ...] | None = Field(None, min_length=12, max_length=12)
     """Twelve factors, January first, for all sites alike."""
     path: str | None = None
     """A grid of monthly `factor`s, as `interpolate` writes, or of precipitation whose climatology to match."""
@@ -193,9 +181,7 @@ class Predictor(Section):
             raise ValueError("give exactly one of `variable`, `index` and `static`.")
         known = SURFACE_VARIABLES + LEVEL_VARIABLES
         if self.variable is not None and self.variable not in known:
-            raise ValueError(
-                f"'{self.variable}' is no CMIP6 name. Choose from: {', '.join(known)}."
-            )
+            raise ValueError(f"'{self.variable}' is no CMIP6 name. Choose from: {', '.join(known)}.")
         if self.variable in LEVEL_VARIABLES and self.level is None:
             raise ValueError(f"{self.variable} needs a level in hPa, such as `level: 500`.")
         if self.variable not in LEVEL_VARIABLES and self.level is not None:
@@ -213,13 +199,8 @@ class Predictor(Section):
 
     @property
     def label(self) -> str:
-        words = [
-            f"{self.variable or self.index or self.static}"
-            + (f"{self.level:g}" if self.level else "")
-        ]
-        words += (
-            ["mean"] * self.mean + ["local"] * self.local + [f"lag {self.lag}"] * bool(self.lag)
-        )
+        words = [f"{self.variable or self.index or self.static}" + (f"{self.level:g}" if self.level else "")]
+        words += ["mean"] * self.mean + ["local"] * self.local + [f"lag {self.lag}"] * bool(self.lag)
         if self.box:
             words.append("{:g}..{:g}N {:g}..{:g}E".format(*self.box.lat, *self.box.lon))
         return " ".join(words)
@@ -247,14 +228,9 @@ class Method(Section):
     @model_validator(mode="after")
     def _options_apply(self) -> Self:
         if self.name not in METHOD_OPTIONS:
-            raise ValueError(
-                f"there is no method '{self.name}'. {suggest(self.name, METHOD_OPTIONS)}"
-            )
+            raise ValueError(f"there is no method '{self.name}'. {suggest(self.name, METHOD_OPTIONS)}")
         for option, field in type(self).model_fields.items():
-            if (
-                option not in ("name", *METHOD_OPTIONS[self.name])
-                and getattr(self, option) != field.default
-            ):
+            if option not in ("name", *METHOD_OPTIONS[self.name]) and getattr(self, option) != field.default:
                 raise ValueError(f"`{option}` is no option of {self.name}. Remove it.")
         return self
 
@@ -284,10 +260,13 @@ class Periods(Section):
         if len(set(fitted)) < len(fitted):
             raise ValueError("train and test overlap, so the scores would flatter. Separate them.")
         if not fitted[0] <= self.present[0] <= self.present[1] <= fitted[-1]:
-            raise ValueError(
-                f"reference must lie within the fitted years, {fitted[0]}-{fitted[-1]}."
-            )
-        for name, (first, last) in (("train", self.train), ("reference", self.present)):
+            raise ValueError(f"reference must lie within the fitted years, {fitted[0]}-{fitted[-1]}.")
+        spans = [
+            ("train", self.train),
+            ("reference", self.present),
+            *(("each horizon", h) for h in self.horizons or ()),
+        ]
+        for name, (first, last) in spans:
             if last - first < 4:
                 raise ValueError(f"{name} needs at least five years.")
         starts = [self.present[0], *(horizon[0] for horizon in self.horizons or ())]
@@ -420,9 +399,7 @@ class Job(Section):
     def _usable_predictors(self) -> Self:
         if all(predictor.static for predictor in self.predictors):
             raise ValueError("predictors: add one that changes from month to month.")
-        if self.method.name == "qdm" and not any(
-            p.label in ("pr", "pr local") for p in self.predictors
-        ):
+        if self.method.name == "qdm" and not any(p.label in ("pr", "pr local") for p in self.predictors):
             raise ValueError("qdm needs the predictor `{variable: pr}`. Add it.")
         return self
 

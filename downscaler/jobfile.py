@@ -14,17 +14,7 @@ from downscaler.job import Job
 LARGEST_FILE = 256 * 1024  # bytes
 MOST_ENTRIES = 20_000  # with aliases expanded
 DEEPEST_NESTING = 12  # of a file, and of `extends`
-_PATH_KEYS = {
-    "paths",
-    "path",
-    "outline",
-    "subbasins",
-    "orography",
-    "catalog",
-    "output",
-    "stations",
-    "elevation",
-}
+_PATH_KEYS = {"paths", "path", "outline", "subbasins", "orography", "catalog", "output", "stations", "elevation"}
 
 
 def load_job(
@@ -40,10 +30,7 @@ def load_job(
     in it and in `output` are relative to the working directory.
     """
     if isinstance(path, Job):
-        tree, path = (
-            _anchored(path.model_dump(mode="json", exclude_unset=True), Path.cwd(), ""),
-            "the job",
-        )
+        tree, path = (_anchored(path.model_dump(mode="json", exclude_unset=True), Path.cwd(), ""), "the job")
     else:
         tree = _read(Path(path), ())
     overrides = {"output": output and os.fspath(output), "gcms.scenario": scenario}
@@ -69,9 +56,7 @@ def parse_yaml(text: bytes | str, where: str) -> Any:
         ) from None
     level, count = [tree], 0
     for _ in range(DEEPEST_NESTING):
-        containers = [
-            n.values() if isinstance(n, dict) else n for n in level if isinstance(n, dict | list)
-        ]
+        containers = [n.values() if isinstance(n, dict) else n for n in level if isinstance(n, dict | list)]
         count += sum(map(len, containers))
         if count > MOST_ENTRIES:
             raise InputError(f"{where}: more than {MOST_ENTRIES:,} entries. Is this a job?")
@@ -129,8 +114,7 @@ def _assign(tree: dict[str, Any], key: str, value: Any) -> None:
         node[int(last) if isinstance(node, list) else last] = value
     except (ValueError, IndexError, TypeError, AttributeError):
         raise InputError(
-            f"--set {key}: the job has no such place. List entries count from 0, as in "
-            "predictors.0.eofs=5."
+            f"--set {key}: the job has no such place. List entries count from 0, as in predictors.0.eofs=5."
         ) from None
 
 

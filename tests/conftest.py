@@ -19,12 +19,7 @@ os.environ |= {
     "NO_GCE_CHECK": "true",
 }
 settings.register_profile(
-    "seeded",
-    derandomize=True,
-    deadline=None,
-    max_examples=25,
-    database=None,
-    suppress_health_check=list(HealthCheck),
+    "seeded", derandomize=True, deadline=None, max_examples=25, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
 
@@ -39,9 +34,7 @@ def shared():
 @pytest.fixture(scope="session")
 def world(tmp_path_factory):
     """The demo's job on a half-degree grid, with three runs of each model."""
-    return write_world(
-        tmp_path_factory.mktemp("world"), step=0.5, runs=3, scenarios=("ssp585", "ssp126")
-    )
+    return write_world(tmp_path_factory.mktemp("world"), step=0.5, runs=3, scenarios=("ssp585", "ssp126"))
 
 
 @pytest.fixture(scope="session")
@@ -52,9 +45,7 @@ def projected(world):
 @pytest.fixture(scope="session")
 def small_world(tmp_path_factory):
     folder = tmp_path_factory.mktemp("small")
-    job = write_world(
-        folder, seed=1, step=1.0, models=2, scenarios=("ssp585", "ssp126"), variables=("pr", "prw")
-    )
+    job = write_world(folder, seed=1, step=1.0, models=2, scenarios=("ssp585", "ssp126"), variables=("pr", "prw"))
     job.write_text(SMALL_JOB)
     return job
 
@@ -62,9 +53,7 @@ def small_world(tmp_path_factory):
 @pytest.fixture(scope="session")
 def small_run(small_world, tmp_path_factory):
     """An unbroken run, to compare others with."""
-    return downscaler.run(
-        small_world, output=tmp_path_factory.mktemp("unbroken"), workers=0, log="none"
-    )
+    return downscaler.run(small_world, output=tmp_path_factory.mktemp("unbroken"), workers=0, log="none")
 
 
 @pytest.fixture

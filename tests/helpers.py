@@ -36,11 +36,7 @@ output: results
 
 def cli(*words, **options):
     return subprocess.run(
-        [BIN / "downscaler", *map(str, words)],
-        capture_output=True,
-        text=True,
-        timeout=300,
-        **options,
+        [BIN / "downscaler", *map(str, words)], capture_output=True, text=True, timeout=300, **options
     )
 
 
@@ -57,9 +53,7 @@ def browser():
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=tool("chromium"), args=["--disable-background-networking"]
-        )
+        yield playwright.chromium.launch(executable_path=tool("chromium"), args=["--disable-background-networking"])
 
 
 def members(result):
@@ -76,14 +70,10 @@ def rewrite(path, change):
 
 
 def scaled(name, factor):
-    return lambda dataset: dataset.assign(
-        {name: dataset[name].copy(data=dataset[name].values * factor)}
-    )
+    return lambda dataset: dataset.assign({name: dataset[name].copy(data=dataset[name].values * factor)})
 
 
-def grid_file(
-    path, values, *, name="pr", units="mm/day", time=None, lat=(30, 31), lon=(70, 71, 72)
-):
+def grid_file(path, values, *, name="pr", units="mm/day", time=None, lat=(30, 31), lon=(70, 71, 72)):
     """`values` broadcast to [time, lat, lon]; a year of months by default."""
     time = first_days(months_of((2000, 2000))) if time is None else time
     data = np.broadcast_to(values, (len(time), len(lat), len(lon))).astype(float)
@@ -103,15 +93,8 @@ def toy_training(years=6, rows=3, columns=4, seed=0):
         Group("pr", 2, 3, np.zeros((12, 3)), to_sites, np.ones((12, len(sites)))),
     )
     latent = 1 + np.sin(months / 12 * 2 * np.pi)[:, None] * 0.5 + np.sin(sites.lon * 2) * 0.3
-    latent = (
-        latent
-        + 0.4 * values[:, :1]
-        + np.tanh(values[:, 2:] @ to_sites)
-        + 0.2 * rng.standard_normal(latent.shape)
-    )
-    return Training(
-        latent, Features(months, values, groups, real=True), sites, {}, Warp(1 / 3, 0.01)
-    )
+    latent = latent + 0.4 * values[:, :1] + np.tanh(values[:, 2:] @ to_sites) + 0.2 * rng.standard_normal(latent.shape)
+    return Training(latent, Features(months, values, groups, real=True), sites, {}, Warp(1 / 3, 0.01))
 
 
 def free_port():
@@ -131,9 +114,7 @@ def wait_until(condition, seconds=120):
 @contextmanager
 def started(*words, **options):
     """A process of ours, ended on the way out."""
-    process = subprocess.Popen(
-        list(map(str, words)), **{"stderr": subprocess.DEVNULL, "text": True} | options
-    )
+    process = subprocess.Popen(list(map(str, words)), **{"stderr": subprocess.DEVNULL, "text": True} | options)
     try:
         yield process
     finally:

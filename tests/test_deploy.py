@@ -41,24 +41,13 @@ def documents(name):
 
 
 def compose_commands():
-    line = [
-        tool("docker-compose"),
-        "-f",
-        DEPLOY / "compose.yaml",
-        "--profile",
-        "*",
-        "config",
-        "--format",
-        "json",
-    ]
+    line = [tool("docker-compose"), "-f", DEPLOY / "compose.yaml", "--profile", "*", "config", "--format", "json"]
     services = json.loads(
-        subprocess.run(
-            line, env=os.environ | {"USER_ID": "1000"}, capture_output=True, check=True
-        ).stdout
+        subprocess.run(line, env=os.environ | {"USER_ID": "1000"}, capture_output=True, check=True).stdout
     )["services"]
-    assert [
-        (port["host_ip"], port["target"]) for s in services.values() for port in s.get("ports", ())
-    ] == [("127.0.0.1", 8787)]
+    assert [(port["host_ip"], port["target"]) for s in services.values() for port in s.get("ports", ())] == [
+        ("127.0.0.1", 8787)
+    ]
     return [services[name]["command"] for name in ("scheduler", "worker", "job")]
 
 
@@ -67,10 +56,7 @@ def kubernetes_commands():
         documents("cluster.yaml")[0]["spec"],
         documents("cronjobs.yaml")[-1]["spec"]["jobTemplate"]["spec"]["template"],
     )
-    return [
-        part["spec"]["containers"][0]["args"]
-        for part in (cluster["scheduler"], cluster["worker"], cron)
-    ]
+    return [part["spec"]["containers"][0]["args"] for part in (cluster["scheduler"], cluster["worker"], cron)]
 
 
 @pytest.mark.parametrize("commands", [compose_commands, kubernetes_commands])
@@ -89,13 +75,7 @@ def test_scheduler_worker_and_job_run_with_mutual_tls(commands, data, tls, small
         stack.enter_context(started(BIN / scheduler[0], *scheduler[1:]))
         stack.enter_context(
             started(
-                BIN / worker[0],
-                *worker[1:],
-                "--no-nanny",
-                "--host",
-                "127.0.0.1",
-                "--dashboard-address",
-                "127.0.0.1:0",
+                BIN / worker[0], *worker[1:], "--no-nanny", "--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0"
             )
         )
         environment = os.environ | {"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "3s"}
@@ -112,48 +92,27 @@ def test_kubernetes_manifests_are_valid():
     import kubernetes_validate
 
     crons = documents("cronjobs.yaml")
-    assert [cron["metadata"]["name"][-6:] for cron in crons] == [
-        "ssp126",
-        "ssp245",
-        "ssp370",
-        "ssp585",
-    ]
+    assert [cron["metadata"]["name"][-6:] for cron in crons] == ["ssp126", "ssp245", "ssp370", "ssp585"]
     for cron in crons:
         kubernetes_validate.validate(cron, kubernetes_validate.latest_version(), strict=True)
-    definitions = {
-        path.name: path.locate()
-        for path in metadata.files("dask-kubernetes")
-        if "crds" in path.parts
-    }
+    definitions = {path.name: path.locate() for path in metadata.files("dask-kubernetes") if "crds" in path.parts}
     for document in documents("cluster.yaml"):
         definition = YAML(typ="safe").load(definitions[f"{document['kind'].lower()}.yaml"])
-        jsonschema.validate(
-            document, definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
-        )
+        jsonschema.validate(document, definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"])
 
 
 def test_the_systemd_units_are_valid_and_their_command_runs(data):
     for unit in (DEPLOY / "systemd").iterdir():
-        text = (
-            unit.read_text()
-            .replace("/opt/downscaler/.venv/bin", str(BIN))
-            .replace("/opt/downscaler", str(data))
-        )
+        text = unit.read_text().replace("/opt/downscaler/.venv/bin", str(BIN)).replace("/opt/downscaler", str(data))
         (data / unit.name).write_text(text)
     names = [str(data / f"downscaler@ssp585.{kind}") for kind in ("service", "timer")]
-    verified = subprocess.run(
-        [tool("systemd-analyze"), "verify", *names], capture_output=True, text=True
-    )
+    verified = subprocess.run([tool("systemd-analyze"), "verify", *names], capture_output=True, text=True)
     assert (verified.returncode, verified.stderr) == (0, "")
     line = next(
-        line
-        for line in (data / "downscaler@.service").read_text().splitlines()
-        if line.startswith("ExecStart=")
+        line for line in (data / "downscaler@.service").read_text().splitlines() if line.startswith("ExecStart=")
     )
     subprocess.run(
-        shlex.split(line.removeprefix("ExecStart=").replace("%i", "ssp585")),
-        check=True,
-        capture_output=True,
+        shlex.split(line.removeprefix("ExecStart=").replace("%i", "ssp585")), check=True, capture_output=True
     )
     assert (data / "results/ssp585/report.html").exists()
 
@@ -161,7 +120,8 @@ def test_the_systemd_units_are_valid_and_their_command_runs(data):
 def test_the_slurm_script_with_stand_ins_for_sbatch_and_scancel(data, tls, small_run):
     """The stand-in runs the real batch script on this machine."""
     (data / "sbatch").write_text(
-        f'#!/bin/sh\ncp "$1" {data}/batch.sh\nsetsid bash {data}/batch.sh >/dev/null 2>&1 &\necho "Submitted batch job $!"\n'
+        f'#!/bin/sh\ncp "$1" {data}/batch.sh\nsetsid bash {data}/batch.sh >/dev/null 2>&1 &\n'
+        'echo "Submitted batch job $!"\n'
     )
     (data / "scancel").write_text('#!/bin/bash\nkill -- "-$1" 2>/dev/null || true\n')
     for name in ("sbatch", "scancel"):
@@ -179,13 +139,6 @@ def test_the_slurm_script_with_stand_ins_for_sbatch_and_scancel(data, tls, small
         "--host",
         "127.0.0.1",
     ]
-    subprocess.run(
-        line, env=os.environ | {"PATH": f"{data}:{os.environ['PATH']}"}, check=True, timeout=200
-    )
-    assert all(
-        words in (data / "batch.sh").read_text()
-        for words in ("#SBATCH --gres=gpu:1", "tls://127.0.0.1")
-    )
-    np.testing.assert_array_equal(
-        members(data / "results/ssp585/ensemble.zarr"), members(small_run)
-    )
+    subprocess.run(line, env=os.environ | {"PATH": f"{data}:{os.environ['PATH']}"}, check=True, timeout=200)
+    assert all(words in (data / "batch.sh").read_text() for words in ("#SBATCH --gres=gpu:1", "tls://127.0.0.1"))
+    np.testing.assert_array_equal(members(data / "results/ssp585/ensemble.zarr"), members(small_run))

@@ -35,9 +35,7 @@ def test_cells_are_area_means(tmp_path, regridder):
     values = np.random.default_rng(0).gamma(4, 1, (12, len(lat), len(lon)))
     area = np.cos(np.radians(lat)).reshape(2, 8, 1, 1)
     expected = (values.reshape(12, 2, 8, 3, 8) * area).mean(axis=(2, 4)) / area.mean(axis=1)[:, 0]
-    found = coarse(
-        grid_file(tmp_path / "a.nc", values, lat=lat, lon=lon), (30, 34, 70, 76), regridder
-    )
+    found = coarse(grid_file(tmp_path / "a.nc", values, lat=lat, lon=lon), (30, 34, 70, 76), regridder)
     np.testing.assert_allclose(found, expected.reshape(12, 6), rtol=2e-3)
 
 
@@ -46,22 +44,15 @@ def test_both_regridders_agree_from_a_coarser_grid(tmp_path):
     """On white noise, the worst case. ESMF's cell edges are great circles and not parallels."""
     lat, lon = np.arange(27, 42, 2.8), np.arange(67.5, 88, 3.75)
     path = grid_file(
-        tmp_path / "a.nc",
-        np.random.default_rng(0).gamma(9, 1, (12, len(lat), len(lon))),
-        lat=lat,
-        lon=lon,
+        tmp_path / "a.nc", np.random.default_rng(0).gamma(9, 1, (12, len(lat), len(lon))), lat=lat, lon=lon
     )
-    np.testing.assert_allclose(
-        coarse(path, (31, 37, 72, 82), "xesmf"), coarse(path, (31, 37, 72, 82)), rtol=0.015
-    )
+    np.testing.assert_allclose(coarse(path, (31, 37, 72, 82), "xesmf"), coarse(path, (31, 37, 72, 82)), rtol=0.015)
 
 
 def test_inverse_square_distance_by_hand(tmp_path):
     values = np.array([[1, 2], [3, 4]])
     found = coarse(
-        grid_file(tmp_path / "a.nc", values, lat=(0.5, 2), lon=(0.5, 2)),
-        (0.1, 1.9, 0.1, 1.9),
-        "inverse-distance",
+        grid_file(tmp_path / "a.nc", values, lat=(0.5, 2), lon=(0.5, 2)), (0.1, 1.9, 0.1, 1.9), "inverse-distance"
     )
     weights = 1 / np.array([[0.5, 1.25], [1.25, 2]])
     np.testing.assert_allclose(found, (weights * values).sum() / weights.sum(), rtol=1e-3)
@@ -74,12 +65,9 @@ def test_a_curvilinear_grid(tmp_path):
     time = xr.load_dataset(grid_file(tmp_path / "a.nc", 1))["time"]
     coords = {"time": time, "latitude": (("j", "i"), lat), "longitude": (("j", "i"), lon)}
     xr.Dataset(
-        {"pr": (("time", "j", "i"), np.tile(lat + lon / 10, (12, 1, 1)), {"units": "mm/day"})},
-        coords,
+        {"pr": (("time", "j", "i"), np.tile(lat + lon / 10, (12, 1, 1)), {"units": "mm/day"})}, coords
     ).to_netcdf(tmp_path / "a.nc")
-    np.testing.assert_allclose(
-        coarse(tmp_path / "a.nc", (32, 36, 74, 76), "xesmf")[0], [40.5, 42.5], atol=0.02
-    )
+    np.testing.assert_allclose(coarse(tmp_path / "a.nc", (32, 36, 74, 76), "xesmf")[0], [40.5, 42.5], atol=0.02)
     with pytest.raises(InputError, match="uncovered"):
         coarse(tmp_path / "a.nc", (32, 50, 74, 76), "xesmf")
 
@@ -93,23 +81,17 @@ def test_part_of_a_box_is_never_zero_rain(tmp_path, lon, count):
 def test_sea_does_not_count_and_a_passing_gap_blanks_its_cell(tmp_path):
     values = np.full((12, 2, 4), 3.0)
     values[:, 0, 0] = values[5, 0, 3] = np.nan
-    found = coarse(
-        grid_file(tmp_path / "a.nc", values, lat=(30.5, 31.5), lon=np.arange(70.5, 74)),
-        (30, 32, 70, 74),
-    )
+    found = coarse(grid_file(tmp_path / "a.nc", values, lat=(30.5, 31.5), lon=np.arange(70.5, 74)), (30, 32, 70, 74))
     assert np.argwhere(np.isnan(found)).tolist() == [[5, 1]]
     np.testing.assert_allclose(found[np.isfinite(found)], 3)
 
 
 def test_cached_weights_are_not_used_for_another_grid_of_the_same_shape(tmp_path):
     cache, values = {}, np.arange(6.0)
-    here, there = (
-        grid_file(tmp_path / f"{n}.nc", values, lat=(30.5, 31.5), lon=69.5 + n / 2 + values)
-        for n in (0, 1)
+    here, there = (grid_file(tmp_path / f"{n}.nc", values, lat=(30.5, 31.5), lon=69.5 + n / 2 + values) for n in (0, 1))
+    assert [coarse(path, (30, 32, 70, 72), cache=cache)[0, 0] for path in (here, there, here)] == pytest.approx(
+        [1.5, 1, 1.5]
     )
-    assert [
-        coarse(path, (30, 32, 70, 72), cache=cache)[0, 0] for path in (here, there, here)
-    ] == pytest.approx([1.5, 1, 1.5])
     assert len(cache) == 2
 
 

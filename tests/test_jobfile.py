@@ -23,9 +23,7 @@ def test_paths_are_relative_to_the_file_that_holds_them(path, tmp_path):
 
 def test_overrides(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path.parent)
-    job = load_job(
-        path, output="here", scenario="ssp245", settings={"predictors.1.lag": 2, "method.modes": 4}
-    )
+    job = load_job(path, output="here", scenario="ssp245", settings={"predictors.1.lag": 2, "method.modes": 4})
     assert (job.output, job.gcms.scenario) == (str(tmp_path.parent / "here"), "ssp245")
     assert (job.predictors[1].lag, job.method.modes) == (2, 4)
     assert load_job(job) == job
@@ -47,10 +45,7 @@ def test_overrides(path, tmp_path, monkeypatch):
         ({"ensemble.draws": 0}, "ensemble.draws"),
         ({"gcms.scenario": "../../etc"}, "is no scenario"),
         ({"extremes.events": [{"name": "a", "months": [6, 9], "above": {"mm": 1}}]}, "every month"),
-        (
-            {"extremes.events": [{"name": "../a", "months": [6], "above": {"mm": 1}}]},
-            "only letters",
-        ),
+        ({"extremes.events": [{"name": "../a", "months": [6], "above": {"mm": 1}}]}, "only letters"),
     ],
 )
 def test_a_bad_job_is_explained(path, settings, message):
@@ -59,8 +54,7 @@ def test_a_bad_job_is_explained(path, settings, message):
 
 
 BOMB = "a: &a [1, 1, 1, 1, 1, 1, 1, 1, 1]\n" + "".join(
-    f"{name}: &{name} [{', '.join([f'*{last}'] * 9)}]\n"
-    for last, name in zip("abcdefgh", "bcdefghi", strict=True)
+    f"{name}: &{name} [{', '.join([f'*{last}'] * 9)}]\n" for last, name in zip("abcdefgh", "bcdefghi", strict=True)
 )
 
 

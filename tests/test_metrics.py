@@ -29,9 +29,7 @@ def test_crps_agrees_with_the_scores_package(seed, count, method):
         method=method,
         preserve_dims="all",
     )
-    np.testing.assert_allclose(
-        crps(np.sort(members, axis=0), observed, fair=method == "fair"), expected, atol=1e-12
-    )
+    np.testing.assert_allclose(crps(np.sort(members, axis=0), observed, fair=method == "fair"), expected, atol=1e-12)
 
 
 @given(seed=SEEDS, count=st.integers(2, 40), level=st.floats(0, 1))
@@ -39,8 +37,7 @@ def test_quantiles_are_weibulls(seed, count, level):
     members = np.random.default_rng(seed).random((count, 4))
     members[0, 0] = np.nan
     np.testing.assert_allclose(
-        quantile(np.sort(members, axis=0), level),
-        np.nanquantile(members, level, axis=0, method="weibull"),
+        quantile(np.sort(members, axis=0), level), np.nanquantile(members, level, axis=0, method="weibull")
     )
 
 
@@ -65,9 +62,7 @@ def test_moments_agree_with_sampling():
     warp = Warp(1 / 3, 0.01)
     drawn = warp.back(np.random.default_rng(0).normal(0.5, 0.7, 10**6))
     np.testing.assert_allclose(
-        np.ravel(warp.moments(np.array([0.5]), np.array([0.7]))),
-        [drawn.mean(), (drawn**2).mean()],
-        rtol=5e-3,
+        np.ravel(warp.moments(np.array([0.5]), np.array([0.7]))), [drawn.mean(), (drawn**2).mean()], rtol=5e-3
     )
 
 
@@ -77,9 +72,7 @@ def test_the_seasonal_cycle_is_least_squares_on_the_valid_months(seed):
     values = rng.standard_normal((120, 1))
     values[rng.choice(np.arange(12, 120), 30)] = np.nan
     angle = 2 * np.pi * months / 12
-    design = np.column_stack(
-        [np.ones(120), *(f(k * angle) for k in (1, 2, 3) for f in (np.sin, np.cos))]
-    )
+    design = np.column_stack([np.ones(120), *(f(k * angle) for k in (1, 2, 3) for f in (np.sin, np.cos))])
     valid = np.isfinite(values[:, 0])
     np.testing.assert_allclose(
         mean_cycle(values, months),
@@ -101,9 +94,7 @@ def test_memory_is_autoregressive():
     series = with_memory(np.random.default_rng(0).standard_normal((10**5, 2)), np.array([0, 0.6]))
     for lag in range(4):
         np.testing.assert_allclose(
-            (series[lag:] * series[: len(series) - lag]).mean(axis=0),
-            np.array([0, 0.6]) ** lag,
-            atol=0.02,
+            (series[lag:] * series[: len(series) - lag]).mean(axis=0), np.array([0, 0.6]) ** lag, atol=0.02
         )
 
 
@@ -119,9 +110,7 @@ def test_the_gev_agrees_with_scipy(k):
 @pytest.mark.parametrize("sign", [1, -1])
 def test_the_generalised_normal_is_scipys_lognormal(sign):
     truth = stats.lognorm(0.5, 3, 2)
-    fitted = GeneralisedNormal.of_moments(
-        weighted_moments(sign * truth.rvs((1, 200_000), random_state=0))[0]
-    )
+    fitted = GeneralisedNormal.of_moments(weighted_moments(sign * truth.rvs((1, 200_000), random_state=0))[0])
     level = sign * truth.ppf(0.5 + 0.49 * sign)
     assert fitted.level(100) == pytest.approx(level, rel=0.01)
     assert fitted.exceedance(level) == pytest.approx(0.01, rel=0.1)
@@ -129,9 +118,7 @@ def test_the_generalised_normal_is_scipys_lognormal(sign):
 
 def test_influence_gives_the_sampling_error_of_the_moments():
     moments, influence = weighted_moments(np.random.default_rng(0).gumbel(size=(2000, 200)))
-    np.testing.assert_allclose(
-        np.sqrt((influence**2).mean(axis=(1, 2)) / 200), moments.std(axis=1), rtol=0.05
-    )
+    np.testing.assert_allclose(np.sqrt((influence**2).mean(axis=(1, 2)) / 200), moments.std(axis=1), rtol=0.05)
 
 
 def test_model_averaging_recovers_known_weights():

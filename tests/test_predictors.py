@@ -16,12 +16,7 @@ PRESENT, RUN, REFERENCE = months_of((1970, 2019)), months_of((1950, 2100)), (197
 def fit(values, change="gcm", **spec):
     field = CoarseField(PRESENT, values, {"reanalysis": {}})
     return Encoder.fit(
-        Predictor(**spec),
-        field,
-        np.ones(values.shape[1]),
-        Warp(1 / 3, 0.01),
-        reference=REFERENCE,
-        change=change,
+        Predictor(**spec), field, np.ones(values.shape[1]), Warp(1 / 3, 0.01), reference=REFERENCE, change=change
     ), field
 
 
@@ -34,13 +29,9 @@ def test_the_slow_part_follows_each_seasons_trend_to_the_ends():
 @pytest.mark.parametrize(("change", "shift"), [("gcm", 0), ("predictors", 3.4)])
 def test_warming_passes_for_weather_only_if_asked(change, shift):
     rng = np.random.default_rng(0)
-    encoder, _ = fit(
-        20 * rng.lognormal(0, 0.1, (len(PRESENT), 1)), change, variable="prw", mean=True
-    )
+    encoder, _ = fit(20 * rng.lognormal(0, 0.1, (len(PRESENT), 1)), change, variable="prw", mean=True)
     moistening = np.exp(0.005 * np.maximum(RUN / 12 - 2020, 0))[:, None]
-    scores = encoder.of_gcm(
-        CoarseField(RUN, 9 * moistening * rng.lognormal(0, 0.1, (len(RUN), 1)), {}), REFERENCE
-    )
+    scores = encoder.of_gcm(CoarseField(RUN, 9 * moistening * rng.lognormal(0, 0.1, (len(RUN), 1)), {}), REFERENCE)
     assert scores[within(RUN, (2076, 2100))].mean() == pytest.approx(shift, abs=0.3)
 
 
@@ -54,26 +45,20 @@ def test_cells_missing_at_times_are_left_out_and_a_gcms_gaps_are_bridged():
     assert encoder.left_out.tolist() == [3]
     values[5, :3] = np.nan
     np.testing.assert_allclose(
-        encoder.of_gcm(CoarseField(PRESENT, values, {}), REFERENCE),
-        encoder.of_reanalysis(field),
-        atol=0.25,
+        encoder.of_gcm(CoarseField(PRESENT, values, {}), REFERENCE), encoder.of_reanalysis(field), atol=0.25
     )
 
 
 def test_a_lag_shifts_the_scores():
     values = np.random.default_rng(0).normal(280, 1, (len(PRESENT), 1))
-    now, lagged = (
-        e.of_reanalysis(f) for e, f in (fit(values, variable="tas", lag=lag) for lag in (0, 2))
-    )
+    now, lagged = (e.of_reanalysis(f) for e, f in (fit(values, variable="tas", lag=lag) for lag in (0, 2)))
     np.testing.assert_allclose(lagged[2:], now[:-2])
 
 
 def test_the_nao_is_azores_less_iceland_each_standardised():
     values = np.random.default_rng(0).normal(101e3, [200, 700], (len(PRESENT), 2))
     encoder, field = fit(values, "predictors", index="nao")
-    assert (
-        np.corrcoef(encoder.of_reanalysis(field)[:, 0], stats.zscore(values) @ [1, -1])[0, 1] > 0.99
-    )
+    assert np.corrcoef(encoder.of_reanalysis(field)[:, 0], stats.zscore(values) @ [1, -1])[0, 1] > 0.99
 
 
 def test_a_smooth_gcm_gets_the_observed_covariance_and_skew_and_keeps_its_weather():

@@ -18,9 +18,7 @@ def standard_prediction(model):
     return np.array(model.emulator.scatter.warp.moments(latent.mean, latent.spread))
 
 
-@pytest.mark.parametrize(
-    "archive", sorted(ROOT.glob("tests/data/models-format-*.zip")), ids=lambda path: path.stem
-)
+@pytest.mark.parametrize("archive", sorted(ROOT.glob("tests/data/models-format-*.zip")), ids=lambda path: path.stem)
 def test_stored_models_open_and_predict_as_they_did(archive, tmp_path):
     with zipfile.ZipFile(archive) as stored:
         stored.extractall(tmp_path)
@@ -28,7 +26,5 @@ def test_stored_models_open_and_predict_as_they_did(archive, tmp_path):
     assert len(folders) >= 11
     for folder in folders:
         np.testing.assert_allclose(
-            standard_prediction(downscaler.load_model(folder)),
-            np.load(folder / "predicted.npy"),
-            rtol=1e-4,
+            standard_prediction(downscaler.load_model(folder)), np.load(folder / "predicted.npy"), rtol=1e-4
         )

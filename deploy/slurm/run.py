@@ -16,9 +16,7 @@ import downscaler
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", nargs="+")
-    parser.add_argument(
-        "--tls", type=Path, required=True, help="from make-certificates.sh, on a shared disk"
-    )
+    parser.add_argument("--tls", type=Path, required=True, help="from make-certificates.sh, on a shared disk")
     parser.add_argument("--workers", type=int, default=4)
     parser.add_argument("--gpus", type=int, choices=(0, 1), default=0, help="per worker")
     parser.add_argument("--queue")

@@ -38,37 +38,23 @@ def water_balance(pr, celsius, days):
 def flow_quantiles(folder, levels=(0.05, 0.5, 0.95)):
     """Quantiles of the basin's yearly mean flow in m³/s, by period."""
     names = ("ensemble", "temperature", "observed", "series", "extremes")
-    ensemble, temperature, observed, series, extremes = (
-        xr.open_zarr(f"{folder}/{name}.zarr") for name in names
-    )
+    ensemble, temperature, observed, series, extremes = (xr.open_zarr(f"{folder}/{name}.zarr") for name in names)
     weights = observed["region_weight"].isel(region=0).fillna(0).values
     inside, area = weights > 0, float(series["region_area"][0]) * 1e6
     days = ensemble["time"].dt.days_in_month.values
     flows = []
     for number, run in enumerate(ensemble["run_index"].values):  # one member at a time
-        pr, tas = (
-            ensemble["pr"][number].values[:, inside],
-            temperature["tas"][run].values[:, inside],
-        )
+        pr, tas = (ensemble["pr"][number].values[:, inside], temperature["tas"][run].values[:, inside])
         depth = water_balance(pr, tas - 273.15, days)[0] @ weights[inside]
-        flows.append(
-            depth.reshape(-1, 12).sum(axis=1)
-            / 1000
-            * area
-            / (days.reshape(-1, 12).sum(axis=1) * 86400)
-        )
-    flow = xr.DataArray(
-        flows, {"year": np.unique(ensemble["time"].dt.year)}, ("realization", "year")
-    )
+        flows.append(depth.reshape(-1, 12).sum(axis=1) / 1000 * area / (days.reshape(-1, 12).sum(axis=1) * 86400))
+    flow = xr.DataArray(flows, {"year": np.unique(ensemble["time"].dt.year)}, ("realization", "year"))
     flow = flow.isel(year=slice(2, None))  # the stores fill in the first years
     return {
         (int(first), int(last)): flow.sel(year=slice(first, last))
         .weighted(ensemble["weight"].load())
         .quantile(levels)
         .values
-        for first, last in zip(
-            extremes["period"].values, extremes["period_end"].values, strict=True
-        )
+        for first, last in zip(extremes["period"].values, extremes["period_end"].values, strict=True)
     }
 
 

@@ -38,9 +38,7 @@ class Adjustment:
         months = features.months
         years, row = np.unique(months // 12, return_inverse=True)
         factor = _curve(self.knots, years, self.log_factor, extend=True)[row, months % 12]
-        gain = _curve(self.knots, years, self.log_gain, extend=False)[
-            row, SEASON_OF_MONTH[months % 12]
-        ]
+        gain = _curve(self.knots, years, self.log_gain, extend=False)[row, SEASON_OF_MONTH[months % 12]]
         factor *= (model.setting.present.factor > 0)[months % 12]
         shift = (1 - gain) * self.centre.astype(np.float32)[months % 12]
         return Sampler(model, model.emulator.given(features), factor, gain, shift)
@@ -55,9 +53,7 @@ def windows_of(run: Years, reference: Years) -> list[Years]:
     return sorted([reference, *apart], key=sum)
 
 
-def fit_adjustment(
-    model: Model, features: Features, own_pr: NDArray, reference: Years
-) -> Adjustment:
+def fit_adjustment(model: Model, features: Features, own_pr: NDArray, reference: Years) -> Adjustment:
     """`features` and `own_pr` [month, cell] cover the whole run, in whole years."""
     months = features.months
     run = int(months[0] // 12), int(months[-1] // 12)
@@ -91,9 +87,7 @@ def _relative_spread(mean: NDArray, variance: NDArray) -> NDArray:
 class _Solver:
     """Arrays are [year, 12, site] or, once averaged over the windows, [12, window, site]."""
 
-    def __init__(
-        self, model: Model, features: Features, windows: list[Years], present: int
-    ) -> None:
+    def __init__(self, model: Model, features: Features, windows: list[Years], present: int) -> None:
         self.model, self.present = model, present
         self.months = features.months
         self.years, self.row = np.unique(self.months // 12, return_inverse=True)
@@ -133,9 +127,7 @@ class _Solver:
                 shortfall = np.log(wanted_spread / _relative_spread(mean, square - mean**2))
                 log_gain += self._at_knots(responsive * shortfall, extend=False)
                 log_gain = log_gain.clip(-_LARGEST_LOG_GAIN, _LARGEST_LOG_GAIN)
-        return Adjustment(
-            self.knots, log_factor.astype(np.float32), log_gain.astype(np.float32), self.centre
-        )
+        return Adjustment(self.knots, log_factor.astype(np.float32), log_gain.astype(np.float32), self.centre)
 
     def _match_means(self, expected: NDArray, mean_change: NDArray) -> NDArray:
         """Corrections are first interpolated between cells, so that no cell edges show in the maps."""
@@ -145,17 +137,11 @@ class _Solver:
         wanted_coarse = _times(wanted, self.to_cells) * mean_change + coarse_drizzle
         log_factor = np.zeros((len(self.knots), *self.centre.shape))
         for smooth in (True, True, True, False, False):
-            mean = self._windowed(
-                expected * _curve(self.knots, self.years, log_factor, extend=True)
-            )
+            mean = self._windowed(expected * _curve(self.knots, self.years, log_factor, extend=True))
             to_present = (wanted + drizzle) / (mean[:, [self.present]] + drizzle)
-            to_change = np.log(
-                wanted_coarse / (_times(mean * to_present, self.to_cells) + coarse_drizzle)
-            )
+            to_change = np.log(wanted_coarse / (_times(mean * to_present, self.to_cells) + coarse_drizzle))
             to_change[:, self.present] = 0
-            at_sites = (
-                _times(to_change, self.to_sites) if smooth else to_change[..., self.cell_of_site]
-            )
+            at_sites = _times(to_change, self.to_sites) if smooth else to_change[..., self.cell_of_site]
             log_factor += self._at_knots(np.log(to_present) + at_sites, extend=True)
         return log_factor.clip(-_LARGEST_LOG_FACTOR, _LARGEST_LOG_FACTOR)
 
@@ -176,13 +162,9 @@ class _Solver:
         of_month = np.maximum(of_season + (mean - of_season * base) / np.maximum(base, floor), 0.02)
         # The run's seasonal cycle is not the observed one, so its months must be reweighted.
         weights = observed + 1e-9
-        of_month *= (
-            of_season / (by_season(of_month * weights) / by_season(weights))[SEASON_OF_MONTH]
-        )
+        of_month *= of_season / (by_season(of_month * weights) / by_season(weights))[SEASON_OF_MONTH]
         spread = _relative_spread(mean, self._windowed(own_pr**2) - mean**2)
-        return of_month, (spread / spread[:, [self.present]]).clip(0.5, 2) ** (
-            seasonal_base / divisor
-        )
+        return of_month, (spread / spread[:, [self.present]]).clip(0.5, 2) ** (seasonal_base / divisor)
 
     def _by_year(self, values: NDArray) -> NDArray:
         table = np.zeros((len(self.years), 12, values.shape[1]), dtype=values.dtype)

@@ -27,9 +27,7 @@ class Truth:
     area: NDArray  # [site]
 
 
-def reduce_members(
-    members: NDArray, latent_mean: NDArray, latent_spread: NDArray, truth: Truth
-) -> xr.Dataset:
+def reduce_members(members: NDArray, latent_mean: NDArray, latent_spread: NDArray, truth: Truth) -> xr.Dataset:
     """[member, month, site] to pointwise forecasts and scores on `(time, site)`."""
     observed = truth.observed.astype(np.float32)
     ordered = np.moveaxis(np.sort(np.ascontiguousarray(np.moveaxis(members, 0, -1))), -1, 0)
@@ -43,10 +41,7 @@ def reduce_members(
         "crps_ecdf": scores.crps(ordered, observed, fair=False),
         "log_loss": scores.log_loss(latent_mean, latent_spread, truth.warped),
         "rank": scores.rank_share(ordered, observed, stream("ties", int(truth.months[0]))),
-        **{
-            f"coverage_{level}": scores.covered(ordered, observed, level / 100)
-            for level in COVERAGES
-        },
+        **{f"coverage_{level}": scores.covered(ordered, observed, level / 100) for level in COVERAGES},
     }
     for name, threshold in truth.thresholds.items():
         above = name.startswith("wet")
@@ -54,15 +49,10 @@ def reduce_members(
         fields[f"is_{name}"] = passes(observed, threshold, above=above)
     known = np.isfinite(observed)
     reduced = xr.Dataset(
-        {
-            name: (("time", "site"), np.where(known, values, np.nan))
-            for name, values in fields.items()
-        },
+        {name: (("time", "site"), np.where(known, values, np.nan)) for name, values in fields.items()},
         {"time": truth.months},
     )
-    basin = np.sort(
-        [area_mean(np.where(known, member, np.nan), truth.area) for member in members], axis=0
-    )
+    basin = np.sort([area_mean(np.where(known, member, np.nan), truth.area) for member in members], axis=0)
     reduced["basin_observed"] = "time", area_mean(observed, truth.area)
     reduced["basin_coverage_90"] = "time", scores.covered(basin, reduced["basin_observed"].values)
     for name, level in (("low", 0.05), ("median", 0.5), ("high", 0.95)):

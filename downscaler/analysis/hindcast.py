@@ -35,11 +35,7 @@ class Hindcast:
 
 def hindcast(folds: Sequence[Fold], months: NDArray, draws: int, seed: int) -> Hindcast | None:
     """Of those of `months` that have observations; None if none has."""
-    parts = [
-        _of_fold(f, keep, draws, seed)
-        for f in folds
-        if (keep := np.isin(f.held_out.months, months)).any()
-    ]
+    parts = [_of_fold(f, keep, draws, seed) for f in folds if (keep := np.isin(f.held_out.months, months)).any()]
     if not parts:
         return None
     forecast, climatology = (
@@ -49,11 +45,7 @@ def hindcast(folds: Sequence[Fold], months: NDArray, draws: int, seed: int) -> H
 
 
 def _of_fold(fold: Fold, keep: NDArray, draws: int, seed: int) -> Hindcast:
-    record, training, warp = (
-        fold.held_out.during(keep),
-        fold.training,
-        fold.model.emulator.scatter.warp,
-    )
+    record, training, warp = (fold.held_out.during(keep), fold.training, fold.model.emulator.scatter.warp)
     calendar, known = record.months % 12, knows(training.values, training.months)
     record = replace(record, values=np.where(known, record.values, np.nan))
     truth = Truth(
@@ -70,10 +62,5 @@ def _of_fold(fold: Fold, keep: NDArray, draws: int, seed: int) -> Hindcast:
     return Hindcast(
         members,
         reduce_members(members, sampler.latent.mean, sampler.latent.spread, truth),
-        reduce_members(
-            climatology_members(training.values, training.months, record.months),
-            usual,
-            spread,
-            truth,
-        ),
+        reduce_members(climatology_members(training.values, training.months, record.months), usual, spread, truth),
     )

@@ -45,18 +45,13 @@ class Sampler:
         values += self.shift
         values = scatter.warp.back(values)
         if scatter.basin_gain != 1:
-            values *= ((self._basin(values) / self._expected_basin) ** (scatter.basin_gain - 1))[
-                :, None
-            ]
+            values *= ((self._basin(values) / self._expected_basin) ** (scatter.basin_gain - 1))[:, None]
         values *= self.factor
         return values
 
     def _basin(self, values: NDArray) -> NDArray:
         area = self.model.sites.area
-        return (
-            values @ (area / area.sum()).astype(np.float32)
-            + self.model.emulator.scatter.warp.offset
-        )
+        return values @ (area / area.sum()).astype(np.float32) + self.model.emulator.scatter.warp.offset
 
     @cached_property
     def _expected_basin(self) -> NDArray:

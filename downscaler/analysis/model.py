@@ -36,9 +36,7 @@ class Observations:
     @property
     def credits(self) -> dict[str, dict[str, str]]:
         fields = (item.field.credits for item in self.predictors)
-        return self.target.credits | {
-            path: text for credits in fields for path, text in credits.items()
-        }
+        return self.target.credits | {path: text for credits in fields for path, text in credits.items()}
 
 
 @dataclass(frozen=True)
@@ -71,14 +69,7 @@ class Model:
 
     @classmethod
     def fit(
-        cls,
-        observations: Observations,
-        years: NDArray,
-        *,
-        reference: Years,
-        method: job.Method,
-        change: str,
-        map_: Map,
+        cls, observations: Observations, years: NDArray, *, reference: Years, method: job.Method, change: str, map_: Map
     ) -> "Model":
         """Fit and standardise on these years alone."""
         record = observations.target.during(np.isin(observations.target.months // 12, years))
@@ -105,18 +96,14 @@ class Model:
     @cached_property
     def cells(self) -> tuple[NDArray, NDArray]:
         """The coarse cells that hold sites, and for each site its place among them."""
-        return np.unique(
-            self.setting.home.cell_of(self.sites.lat, self.sites.lon), return_inverse=True
-        )
+        return np.unique(self.setting.home.cell_of(self.sites.lat, self.sites.lon), return_inverse=True)
 
     def months_of(self, years: Years) -> NDArray:
         months = months_of(years)
         return months[np.isin(months % 12, self.setting.calendar_months)]
 
     def simulated_features(self, years: int, *key: int | str) -> Features:
-        return _simulated(
-            self.setting.features, self.setting.calendar_months, self.setting.reference, years, key
-        )
+        return _simulated(self.setting.features, self.setting.calendar_months, self.setting.reference, years, key)
 
 
 def _simulated(
@@ -134,32 +121,22 @@ def by_season(monthly: NDArray) -> NDArray:
 
 
 def _present_day(
-    emulator: Emulator,
-    feature_set: FeatureSet,
-    record: Record,
-    features: Features,
-    reference: Years,
+    emulator: Emulator, feature_set: FeatureSet, record: Record, features: Features, reference: Years
 ) -> PresentDay:
     """Unwarping a mean gives a median, so a factor by site and season restores the observed mean."""
     warp, calendar = emulator.scatter.warp, tuple(np.unique(record.months % 12))
 
     def moments(latent: Latent) -> NDArray:
-        return np.nan_to_num(
-            [monthly_mean(m, latent.months) for m in warp.moments(latent.mean, latent.spread)]
-        )
+        return np.nan_to_num([monthly_mean(m, latent.months) for m in warp.moments(latent.mean, latent.spread)])
 
-    centuries = (
-        _simulated(feature_set, calendar, reference, 100, ("moments", n))
-        for n in range(_SIMULATED_CENTURIES)
-    )
+    centuries = (_simulated(feature_set, calendar, reference, 100, ("moments", n)) for n in range(_SIMULATED_CENTURIES))
     first, second = np.mean([moments(emulator.given(century)) for century in centuries], axis=0)
     # A gauge's gaps are filled with what the emulator expects of them, scaled as its other months are.
     latent = emulator.given(features)
     expected = warp.moments(latent.mean, latent.spread)[0].astype(float)
     valid = np.isfinite(record.values)
     observed, matching = (
-        np.nan_to_num(monthly_mean(np.where(valid, v, np.nan), record.months))
-        for v in (record.values, expected)
+        np.nan_to_num(monthly_mean(np.where(valid, v, np.nan), record.months)) for v in (record.values, expected)
     )
     scaling = _ratio(by_season(observed), by_season(matching))[SEASON_OF_MONTH]
     complete = np.where(valid, record.values, expected * scaling[record.months % 12])

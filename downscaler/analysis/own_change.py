@@ -24,9 +24,7 @@ def own_statistics(
     rates, totals = [], []
     for months, values, periods in runs:
         table = YearTable.of(values[:, None].astype(np.float32), months, _ONE_PLACE)
-        spans = [
-            slice(first - table.first_year, last - table.first_year + 1) for first, last in periods
-        ]
+        spans = [slice(first - table.first_year, last - table.first_year + 1) for first, last in periods]
         rates.append([table.rate[span, :, 0] for span in spans])
         totals.append([table.water_years(water_year_start)[span, 0] for span in spans])
 
@@ -34,9 +32,7 @@ def own_statistics(
         moments = weighted_moments(sample[np.isfinite(sample)][None])[0]
         return kind.of_moments(moments).level(RETURN_PERIODS)
 
-    rate, total = (
-        [np.concatenate(period) for period in zip(*part, strict=True)] for part in (rates, totals)
-    )
+    rate, total = ([np.concatenate(period) for period in zip(*part, strict=True)] for part in (rates, totals))
     return (
         np.array([years.mean(axis=0) for years in rate]),
         np.array([levels(years.max(axis=1), Gev) for years in rate]),

@@ -16,9 +16,7 @@ from downscaler.randomness import stream
 RunTallies = Sequence[Tally]  # the blocks of one run; the first holds the years for the tails
 
 
-def pool(
-    models: Iterable[tuple[str, Sequence[RunTallies]]], weights: NDArray, years: NDArray
-) -> xr.Dataset:
+def pool(models: Iterable[tuple[str, Sequence[RunTallies]]], weights: NDArray, years: NDArray) -> xr.Dataset:
     """Extremes along `place`. `years` [period] are the independent years behind the pooled figures."""
     means: list[dict] = []
     variances: list[dict] = []
@@ -29,28 +27,16 @@ def pool(
         for pooled, field, divisor in ((means, "mean", 1), (variances, "variance", len(runs))):
             parts = [getattr(tally, field) for tally in blocks]
             pooled.append(
-                {
-                    k: sum(w * p[k] for w, p in zip(share.tolist(), parts, strict=True)) / divisor
-                    for k in parts[0]
-                }
+                {k: sum(w * p[k] for w, p in zip(share.tolist(), parts, strict=True)) / divisor for k in parts[0]}
             )
         periods = range(len(years))
-        wet.append(
-            [tails.Tail.fit([r[0].wettest[p] for r in runs], stream(name, p)) for p in periods]
-        )
+        wet.append([tails.Tail.fit([r[0].wettest[p] for r in runs], stream(name, p)) for p in periods])
         dry.append(
-            [
-                tails.Tail.fit(
-                    [-r[0].water_years[p] for r in runs], stream(name, p), GeneralisedNormal
-                )
-                for p in periods
-            ]
+            [tails.Tail.fit([-r[0].water_years[p] for r in runs], stream(name, p), GeneralisedNormal) for p in periods]
         )
     mean, variance = (
         {
-            key: xr.DataArray(
-                [part[key] for part in parts], dims=("model", "period", "month", "place")
-            )
+            key: xr.DataArray([part[key] for part in parts], dims=("model", "period", "month", "place"))
             for key in parts[0]
         }
         for parts in (means, variances)
@@ -69,9 +55,7 @@ def pool(
     for key in mean:
         if not key.startswith("spi"):
             monthly = key == "pr_mean" or key.removeprefix("p_") in job.PERCENTILE_EVENTS
-            values, spread = (
-                part[key] if monthly else part[key].isel(month=0) for part in (mean, variance)
-            )
+            values, spread = (part[key] if monthly else part[key].isel(month=0) for part in (mean, variance))
             _add(result, key, average(values), values)
             if key != "pr_mean":
                 result[f"{key}_error"] = error(spread)
@@ -98,12 +82,7 @@ def _add(result: xr.Dataset, name: str, pooled: xr.DataArray, by_model: xr.DataA
 
 
 def _add_tails(
-    result: xr.Dataset,
-    prefix: str,
-    by_period: list[tuple[tails.Tail, ...]],
-    weights: NDArray,
-    *,
-    sign: int,
+    result: xr.Dataset, prefix: str, by_period: list[tuple[tails.Tail, ...]], weights: NDArray, *, sign: int
 ) -> None:
     """Dry tails are fitted to negated totals, so their sign and their bounds turn over."""
 
@@ -112,29 +91,17 @@ def _add_tails(
         return xr.DataArray(values, dims=dims).transpose(..., "period", axis, "place")
 
     levels = [tails.pooled_levels(models, weights) for models in by_period]
-    found = {
-        s: labelled([np.maximum(sign * p[s], 0) for p in levels], "return_period")
-        for s in levels[0]
-    }
+    found = {s: labelled([np.maximum(sign * p[s], 0) for p in levels], "return_period") for s in levels[0]}
     name = f"{prefix}return_level"
     _add(result, name, found.pop(""), found.pop("_by_model"))
     for suffix, values in found.items():
-        turned = (
-            suffix.replace("lower", "upper")
-            if "lower" in suffix
-            else suffix.replace("upper", "lower")
-        )
+        turned = suffix.replace("lower", "upper") if "lower" in suffix else suffix.replace("upper", "lower")
         result[name + (suffix if sign > 0 else turned)] = values
     rows = np.isin(tails.RETURN_PERIODS, tails.TODAYS_PERIODS)
     today, each_today = levels[0][""][rows], levels[0]["_by_model"][:, rows]
     pooled = [tails.return_period_of(models, weights, today) for models in by_period]
     each = [
-        np.array(
-            [
-                tails.return_period_of([t], np.ones(1), own)
-                for t, own in zip(models, each_today, strict=True)
-            ]
-        )
+        np.array([tails.return_period_of([t], np.ones(1), own) for t, own in zip(models, each_today, strict=True)])
         for models in by_period
     ]
     _add(

@@ -31,15 +31,8 @@ class Regions:
         def row(name: str, kind: str, outline: object) -> tuple[str, str, NDArray, float]:
             area = sites.area * outlines.share_inside(outline, sites)
             if not area.any():
-                raise InputError(
-                    f"{region.subbasins}: '{name}' holds no site. Remove it, or widen the target."
-                )
-            return (
-                name,
-                kind,
-                area,
-                np.nan if sites.are_gauges else min(area.sum() / outlines.area_of(outline), 1),
-            )
+                raise InputError(f"{region.subbasins}: '{name}' holds no site. Remove it, or widen the target.")
+            return (name, kind, area, np.nan if sites.are_gauges else min(area.sum() / outlines.area_of(outline), 1))
 
         rows = [
             row("basin", "basin", outlines.read_outline(region.outline))
@@ -48,9 +41,7 @@ class Regions:
         ]
         subbasins = outlines.read_outlines(region.subbasins) if region.subbasins else {}
         if len(subbasins) > MOST_REGIONS:
-            raise InputError(
-                f"{region.subbasins}: more than {MOST_REGIONS} sub-basins. Merge some."
-            )
+            raise InputError(f"{region.subbasins}: more than {MOST_REGIONS} sub-basins. Merge some.")
         rows += [row(name, "subbasin", outline) for name, outline in subbasins.items()]
         bands = np.floor(sites.elevation / region.elevation_bands)
         for band in np.unique(bands[np.isfinite(bands)]):

@@ -41,22 +41,14 @@ class Selector:
     def __init__(self, observations: Observations, job_: job.Job, map_: Map) -> None:
         record = observations.target.during(within(observations.target.months, job_.periods.train))
         years = np.unique(record.months // 12)
-        self.validating = (
-            record.months // 12 >= years[-max(1, round(_VALIDATION_SHARE * len(years)))]
-        )
+        self.validating = record.months // 12 >= years[-max(1, round(_VALIDATION_SHARE * len(years)))]
         self.observations, self.job, self.map, self.record = observations, job_, map_, record
         self.fitting = record.during(~self.validating)
-        self.warp = Warp.fit(
-            self.fitting.values, self.fitting.months, pooled=job_.method.form == "paper"
-        )
-        dynamic = [
-            number for number, predictor in enumerate(job_.predictors) if not predictor.static
-        ]
+        self.warp = Warp.fit(self.fitting.values, self.fitting.months, pooled=job_.method.form == "paper")
+        dynamic = [number for number, predictor in enumerate(job_.predictors) if not predictor.static]
         self.observed = dict(zip(dynamic, observations.predictors, strict=True))
 
-    def select(
-        self, on_step: Callable[[int], None]
-    ) -> tuple[list[job.Predictor], list[dict[str, Any]]]:
+    def select(self, on_step: Callable[[int], None]) -> tuple[list[job.Predictor], list[dict[str, Any]]]:
         """The chosen predictors, and each feature's trial in order of rank."""
         chosen: dict[int, job.Predictor] = {}
         best = self._seasonal_loss()
@@ -64,9 +56,7 @@ class Selector:
         for candidate in self._ranked():
             held = chosen.get(candidate.position)
             trial = chosen | {candidate.position: candidate.predictor}
-            if all(p.static for p in trial.values()) or (
-                held and (held.eofs or 0) > (candidate.predictor.eofs or 0)
-            ):
+            if all(p.static for p in trial.values()) or (held and (held.eofs or 0) > (candidate.predictor.eofs or 0)):
                 continue
             loss = self._loss(trial)
             # The paper's form is worse than the seasonal cycle at first, so some feature is always kept.
@@ -77,36 +67,24 @@ class Selector:
         return [chosen[position] for position in sorted(chosen)], steps
 
     def _features(self, predictors: dict[int, job.Predictor]) -> tuple[Features, Features]:
-        observed = [
-            replace(self.observed[n], predictor=p)
-            for n, p in sorted(predictors.items())
-            if not p.static
-        ]
+        observed = [replace(self.observed[n], predictor=p) for n, p in sorted(predictors.items()) if not p.static]
         months = self.fitting.months
         feature_set, features = FeatureSet.fit(
             observed, self.record.sites, self.observations.home, self.warp,
             months=months, reference=(months[0] // 12, months[-1] // 12), change=self.job.change,
         )  # fmt: skip
-        return features, feature_set.of_reanalysis(observed, self.record.months).during(
-            self.validating
-        )
+        return features, feature_set.of_reanalysis(observed, self.record.months).during(self.validating)
 
     def _loss(self, predictors: dict[int, job.Predictor]) -> float:
         features, unseen = self._features(predictors)
-        static = {
-            p.static: self.observations.static[p.static] for p in predictors.values() if p.static
-        }
-        latent = Emulator.fit(
-            self.fitting, self.warp, features, dict(static.items()), self.job.method, self.map
-        ).given(unseen)
+        static = {p.static: self.observations.static[p.static] for p in predictors.values() if p.static}
+        latent = Emulator.fit(self.fitting, self.warp, features, dict(static.items()), self.job.method, self.map).given(
+            unseen
+        )
         return self._mean_loss(latent.mean, latent.spread)
 
     def _mean_loss(self, mean: NDArray, spread: NDArray) -> float:
-        return float(
-            np.nanmean(
-                log_loss(mean, spread, self.warp.forward(self.record.values[self.validating]))
-            )
-        )
+        return float(np.nanmean(log_loss(mean, spread, self.warp.forward(self.record.values[self.validating]))))
 
     def _seasons(self) -> tuple[NDArray, NDArray, NDArray]:
         latent, months = self.warp.forward(self.fitting.values), self.fitting.months
@@ -127,31 +105,20 @@ class Selector:
         groups = dict(zip(self.observed, features.groups, strict=True))
         mean, spread, latent = self._seasons()
         anomalies = (latent - mean[features.months % 12]) / spread[features.months % 12]
-        month, site = (
-            stream("ranking").permutation(np.argwhere(np.isfinite(anomalies)))[:_ROWS_FOR_RANKING].T
-        )
+        month, site = stream("ranking").permutation(np.argwhere(np.isfinite(anomalies)))[:_ROWS_FOR_RANKING].T
         columns = {}
         for position, predictor in enumerate(self.job.predictors):
             if predictor.static:
-                columns[Candidate(position, predictor)] = self.observations.static[
-                    predictor.static
-                ][site]
+                columns[Candidate(position, predictor)] = self.observations.static[predictor.static][site]
             elif predictor.is_local:
-                columns[Candidate(position, predictor)] = features.at_sites(groups[position])[
-                    month, site
-                ]
+                columns[Candidate(position, predictor)] = features.at_sites(groups[position])[month, site]
             else:
                 scores = features.values[month, groups[position].columns]
                 for number in range(scores.shape[1] if predictor.eofs else 1):
                     nested = predictor.model_copy(update={"eofs": predictor.eofs and number + 1})
                     columns[Candidate(position, nested)] = scores[:, number]
-        ranks = on_a_worker(
-            self.map, _eliminate, (np.column_stack(list(columns.values())), anomalies[month, site])
-        )
-        return [
-            candidate
-            for _, candidate in sorted(zip(ranks, columns, strict=True), key=lambda pair: pair[0])
-        ]
+        ranks = on_a_worker(self.map, _eliminate, (np.column_stack(list(columns.values())), anomalies[month, site]))
+        return [candidate for _, candidate in sorted(zip(ranks, columns, strict=True), key=lambda pair: pair[0])]
 
 
 def _eliminate(sample: tuple[NDArray, NDArray]) -> NDArray:

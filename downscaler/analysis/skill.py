@@ -55,26 +55,17 @@ def _scores(means: dict[str, NDArray]) -> dict[str, NDArray]:
 def resampled_scores(forecast: xr.Dataset) -> dict[str, NDArray]:
     """Each score over all months, then over resamples of the years. Methods share the resamples."""
     years, row = np.unique(forecast["time"].values // 12, return_inverse=True)
-    counts = stream("years").multinomial(
-        len(years), np.full(len(years), 1 / len(years)), _RESAMPLES
-    )
+    counts = stream("years").multinomial(len(years), np.full(len(years), 1 / len(years)), _RESAMPLES)
     weights = np.vstack([np.ones(len(years)), counts])[:, row]
     values = weights @ np.isfinite(forecast["observed"].values).sum(axis=1)
-    result = _scores(
-        {
-            name: weights @ np.nansum(term, axis=1) / values
-            for name, term in _terms(forecast).items()
-        }
-    )
+    result = _scores({name: weights @ np.nansum(term, axis=1) / values for name, term in _terms(forecast).items()})
     observed, error = (
         forecast["basin_observed"].values,
         (forecast["basin_median"] - forecast["basin_observed"]).values,
     )
     weights /= weights.sum(axis=1, keepdims=True)
     with np.errstate(all="ignore"):
-        result["basin_nse"] = 1 - weights @ error**2 / (
-            weights @ observed**2 - (weights @ observed) ** 2
-        )
+        result["basin_nse"] = 1 - weights @ error**2 / (weights @ observed**2 - (weights @ observed) ** 2)
     result["basin_coverage_90"] = weights @ forecast["basin_coverage_90"].values
     return result
 
@@ -94,18 +85,14 @@ def summarise(forecast: xr.Dataset, sites: Sites) -> dict[str, Any]:
         resampled = resampled_scores(part)
         efficiency = site_scores(part)["r2"]
         return {name: float(values[0]) for name, values in resampled.items()} | {
-            "nse": float(np.median(efficiency[np.isfinite(efficiency)]))
-            if np.isfinite(efficiency).any()
-            else np.nan,
+            "nse": float(np.median(efficiency[np.isfinite(efficiency)])) if np.isfinite(efficiency).any() else np.nan,
             "intervals": {name: interval(values) for name, values in resampled.items()},
         }
 
     seasons, ranks = season_of(forecast["time"].values), forecast["rank"].values
     ranks = ranks[np.isfinite(ranks)]
     return scored(forecast) | {
-        "seasons": {
-            SEASONS[s]: scored(forecast.isel(time=seasons == s)) for s in np.unique(seasons)
-        },
+        "seasons": {SEASONS[s]: scored(forecast.isel(time=seasons == s)) for s in np.unique(seasons)},
         "rank_histogram": (np.histogram(ranks, 10, (0, 1))[0] / len(ranks)).tolist(),
         "reliability": {name: _reliability(forecast, name) for name in PERCENTILE_EVENTS},
         "structure": structure(forecast["members"].values, forecast["time"].values, sites),
@@ -117,14 +104,8 @@ def _reliability(forecast: xr.Dataset, name: str) -> dict[str, list]:
     chance, happened = chance[np.isfinite(chance)], happened[np.isfinite(chance)]
     bins = np.searchsorted(_RELIABILITY_EDGES, chance, side="right")
     count = np.bincount(bins)
-    stated, found = (
-        np.bincount(bins, values)[count > 0] / count[count > 0] for values in (chance, happened)
-    )
-    return {
-        "forecast": stated.tolist(),
-        "observed": found.tolist(),
-        "count": count[count > 0].tolist(),
-    }
+    stated, found = (np.bincount(bins, values)[count > 0] / count[count > 0] for values in (chance, happened))
+    return {"forecast": stated.tolist(), "observed": found.tolist(), "count": count[count > 0].tolist()}
 
 
 def structure(members: NDArray, months: NDArray, sites: Sites) -> dict[str, Any]:
@@ -138,8 +119,7 @@ def structure(members: NDArray, months: NDArray, sites: Sites) -> dict[str, Any]
     bins = np.searchsorted(_DISTANCES, distance)
     count = np.bincount(bins)
     km, correlation = (
-        np.bincount(bins, v)[count > 0] / count[count > 0]
-        for v in (distance, (series.T @ series)[one, other])
+        np.bincount(bins, v)[count > 0] / count[count > 0] for v in (distance, (series.T @ series)[one, other])
     )
     return {
         "memory": float(np.mean([lag_correlation(member, months) for member in anomalies])),

@@ -27,9 +27,7 @@ def _table() -> NDArray:
     """[shape, step]: the gamma distribution's exact normal score by Wilson and Hilferty's rough one."""
     rough, shape = np.arange(-_REACH, _REACH + _STEP, _STEP), _SHAPES[:, None]
     cube_root = np.maximum(1 - 1 / (9 * shape) + rough / np.sqrt(9 * shape), 0)
-    return (
-        special.ndtri(special.gammainc(shape, shape * cube_root**3)).clip(-5, 5).astype(np.float32)
-    )
+    return special.ndtri(special.gammainc(shape, shape * cube_root**3)).clip(-5, 5).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -55,18 +53,12 @@ class Spi:
         chance = special.ndtr(DROUGHT)
         of_wet = ((chance - self.dry_share) / np.maximum(1 - self.dry_share, 1e-9)).clip(0, 1)
         threshold = special.gammaincinv(self.shape, of_wet) * self.mean / self.shape
-        return np.where(self.dry_share / 2 < chance, np.maximum(threshold, 1e-30), 0).astype(
-            np.float32
-        )
+        return np.where(self.dry_share / 2 < chance, np.maximum(threshold, 1e-30), 0).astype(np.float32)
 
     @cached_property
     def _lookup(self) -> tuple[NDArray, ...]:
         shape, root = self.shape.ravel(), np.sqrt(9 * self.shape.ravel())
-        row = (
-            np.interp(np.log(shape), np.log(_SHAPES), np.arange(len(_SHAPES)))
-            .round()
-            .astype(np.int32)
-        )
+        row = np.interp(np.log(shape), np.log(_SHAPES), np.arange(len(_SHAPES))).round().astype(np.int32)
         slope = root / np.cbrt(self.mean.ravel()) / _STEP
         start = (_REACH - root + 1 / root) / _STEP + 0.5
         return slope.astype(np.float32), start.astype(np.float32), row * np.int32(_table().shape[1])
@@ -81,7 +73,5 @@ class Spi:
         index = _table().take(row + steps)
         mixed = np.flatnonzero((self.dry_share > 1e-3).take(cells))
         dry = self.dry_share.take(cells[mixed])
-        index[mixed] = special.ndtri(
-            np.where(totals[mixed] > 0, dry + (1 - dry) * special.ndtr(index[mixed]), dry / 2)
-        )
+        index[mixed] = special.ndtri(np.where(totals[mixed] > 0, dry + (1 - dry) * special.ndtr(index[mixed]), dry / 2))
         return index

@@ -25,10 +25,7 @@ class Tail:
 
     @classmethod
     def fit(
-        cls,
-        runs: Sequence[NDArray],
-        rng: np.random.Generator,
-        kind: type[Gev | GeneralisedNormal] = Gev,
+        cls, runs: Sequence[NDArray], rng: np.random.Generator, kind: type[Gev | GeneralisedNormal] = Gev
     ) -> "Tail":
         """`runs` are [draw, year, place], with the same number of draws."""
         sample = np.concatenate(runs, axis=1)
@@ -39,11 +36,7 @@ class Tail:
         fitted, others = kind.of_moments(moments), kind.of_moments(resampled[:, :, None])
         others = kind(*(part.astype(np.float32) for part in vars(others).values()))
         periods = RETURN_PERIODS[:, None]
-        return cls(
-            fitted,
-            others.level(periods.astype(np.float32)) - fitted.level(periods).astype(np.float32),
-            years,
-        )
+        return cls(fitted, others.level(periods.astype(np.float32)) - fitted.level(periods).astype(np.float32), years)
 
 
 def _resampling(runs: Sequence[NDArray], rng: np.random.Generator) -> NDArray:
@@ -71,18 +64,10 @@ def pooled_levels(tails: Sequence[Tail], weights: NDArray) -> dict[str, NDArray]
     level = (low + high) / 2
     # A model moves the mixture's level in proportion to its density there.
     step = 0.01 * np.mean([tail.fitted.scale for tail in tails], axis=0)
-    density = (
-        np.array(
-            [t.fitted.exceedance(level - step) - t.fitted.exceedance(level + step) for t in tails]
-        )
-        + 1e-30
-    )
+    density = np.array([t.fitted.exceedance(level - step) - t.fitted.exceedance(level + step) for t in tails]) + 1e-30
     density *= weights[:, None, None]
     shares = (density / density.sum(axis=0)).astype(np.float32)
-    pooled = _interval(
-        np.einsum("mrp,mbrp->brp", shares, [tail.errors for tail in tails]),
-        sum(t.years for t in tails),
-    )
+    pooled = _interval(np.einsum("mrp,mbrp->brp", shares, [tail.errors for tail in tails]), sum(t.years for t in tails))
     by_model = np.array([_interval(tail.errors, tail.years) for tail in tails])
     return {
         "": level, "_lower": level + pooled[0], "_upper": level + pooled[1], "_by_model": each,

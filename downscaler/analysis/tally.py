@@ -28,12 +28,8 @@ class Tally:
     water_years: list[Array]  # per period [draw, year, place], mm
 
     def of_places(self, places: slice) -> "Tally":
-        mean, variance = (
-            {k: v[..., places] for k, v in part.items()} for part in (self.mean, self.variance)
-        )
-        wettest, water_years = (
-            [a[..., places] for a in part] for part in (self.wettest, self.water_years)
-        )
+        mean, variance = ({k: v[..., places] for k, v in part.items()} for part in (self.mean, self.variance))
+        wettest, water_years = ([a[..., places] for a in part] for part in (self.wettest, self.water_years))
         return Tally(self.draws, mean, variance, wettest, water_years)
 
 
@@ -41,11 +37,7 @@ class Counter:
     """Draws share their run's weather, so they are summed year by year: years are the samples."""
 
     def __init__(
-        self,
-        thresholds: Thresholds,
-        regions: Regions,
-        extremes: job.Extremes,
-        calendar_months: tuple[int, ...],
+        self, thresholds: Thresholds, regions: Regions, extremes: job.Extremes, calendar_months: tuple[int, ...]
     ) -> None:
         self.thresholds, self.regions, self.extremes = thresholds, regions, extremes
         self.held = np.isin(np.arange(12), calendar_months)
@@ -59,9 +51,7 @@ class Counter:
         monthly = np.tile(self.held, (len(table.rate), 1))
         self._add("pr_mean", table.rate, monthly)
         for name, threshold in self.thresholds.monthly.items():
-            self._add(
-                f"p_{name}", passes(table.rate, threshold, above=name.startswith("wet")), monthly
-            )
+            self._add(f"p_{name}", passes(table.rate, threshold, above=name.startswith("wet")), monthly)
         for event in self.extremes.events:
             self._add_event(event, table.event_total(event))
         for span, totals in table.running_totals().items():
@@ -74,21 +64,16 @@ class Counter:
         """[year, region] for each event; for a monthly one, the share of the year's months."""
         regions = slice(-len(self.regions), None)
         return {
-            name: self.sums[name][..., regions].sum(axis=1)
-            / _or_nan(self.draws * samples.sum(axis=1))[:, None]
+            name: self.sums[name][..., regions].sum(axis=1) / _or_nan(self.draws * samples.sum(axis=1))[:, None]
             for name, samples in self.samples.items()
             if name.startswith("p_")
         }
 
     def tally(self, periods: list[Years]) -> Tally:
-        spans = [
-            slice(first - self.first_year, last - self.first_year + 1) for first, last in periods
-        ]
+        spans = [slice(first - self.first_year, last - self.first_year + 1) for first, last in periods]
         mean, variance = {}, {}
         for name, sums in self.sums.items():
-            moments = [
-                _over_years(sums[span], self.draws * self.samples[name][span]) for span in spans
-            ]
+            moments = [_over_years(sums[span], self.draws * self.samples[name][span]) for span in spans]
             mean[name], variance[name] = np.array(moments, dtype=np.float32).swapaxes(0, 1)
 
         def whole_years(name: str, span: slice) -> NDArray:
@@ -97,9 +82,7 @@ class Counter:
             values = np.array(self.annual[name])[:, span]
             return values[:, np.isfinite(values[0, :, 0])]
 
-        wettest, water = (
-            [whole_years(name, span) for span in spans] for name in ("wettest", "water")
-        )
+        wettest, water = ([whole_years(name, span) for span in spans] for name in ("wettest", "water"))
         return Tally(self.draws, mean, variance, wettest, water)
 
     def _add(self, name: str, values: NDArray, samples: NDArray) -> None:
@@ -129,14 +112,8 @@ class Counter:
         cells = found.astype(np.uint32) % np.uint32(dry[0].size)
         depth = np.zeros(dry.shape, dtype=np.float32)
         depth.ravel()[found] = -spi.index(totals.take(found), cells.astype(np.intp))
-        for name, values in (
-            ("months", dry.view(np.uint8)),
-            ("onsets", onset.view(np.uint8)),
-            ("depth", depth),
-        ):
-            self._add(
-                f"spi{span}_{name}", values.sum(axis=1, keepdims=True, dtype=values.dtype), samples
-            )
+        for name, values in (("months", dry.view(np.uint8)), ("onsets", onset.view(np.uint8)), ("depth", depth)):
+            self._add(f"spi{span}_{name}", values.sum(axis=1, keepdims=True, dtype=values.dtype), samples)
 
 
 def _previous(flags: NDArray) -> NDArray:
@@ -154,9 +131,5 @@ def _over_years(sums: NDArray, samples: NDArray) -> tuple[NDArray, NDArray]:
     departures = (sums - mean * samples[..., None].astype(np.float32)) / total
     same_year = np.einsum("ykp,ykp->kp", departures, departures)
     # Pooled over places, since one place's thirty years say little about it.
-    next_year = np.einsum("ykp,ykp->k", departures[1:], departures[:-1]) / (
-        same_year.sum(axis=1) + 1e-30
-    )
-    return mean, same_year * (1 + 2 * next_year.clip(0, None))[:, None] * years / np.maximum(
-        years - 1, 1
-    )
+    next_year = np.einsum("ykp,ykp->k", departures[1:], departures[:-1]) / (same_year.sum(axis=1) + 1e-30)
+    return mean, same_year * (1 + 2 * next_year.clip(0, None))[:, None] * years / np.maximum(years - 1, 1)

@@ -23,27 +23,17 @@ class SiteTemperature:
     credits: dict[str, dict[str, str]]
 
     @classmethod
-    def of(
-        cls, tas: xr.DataArray, sites: Sites, reanalysis_elevation: NDArray | None
-    ) -> "SiteTemperature":
+    def of(cls, tas: xr.DataArray, sites: Sites, reanalysis_elevation: NDArray | None) -> "SiteTemperature":
         """The reanalysis at the sites, moved from its own surface to theirs where both are known."""
-        climb = (
-            0
-            if reanalysis_elevation is None
-            else np.nan_to_num(sites.elevation - reanalysis_elevation)
-        )
-        return cls(
-            tas["time"].values, at_sites(tas, sites) - LAPSE_RATE * climb, tas.attrs["credits"]
-        )
+        climb = 0 if reanalysis_elevation is None else np.nan_to_num(sites.elevation - reanalysis_elevation)
+        return cls(tas["time"].values, at_sites(tas, sites) - LAPSE_RATE * climb, tas.attrs["credits"])
 
     def normal(self, reference: Years) -> NDArray:
         present = within(self.months, reference)
         return monthly_mean(self.values[present], self.months[present])
 
 
-def run_temperature(
-    model: Model, normal: NDArray, tas: CoarseField, reference: Years, months: NDArray
-) -> NDArray:
+def run_temperature(model: Model, normal: NDArray, tas: CoarseField, reference: Years, months: NDArray) -> NDArray:
     """[month, site]: the observed normal plus the run's departure from its own, warming and all."""
     cells, present = model.cells[0], within(tas.months, reference)
     own = monthly_mean(tas.values[present][:, cells], tas.months[present])

@@ -31,22 +31,14 @@ class Thresholds:
 
     @classmethod
     def fit(
-        cls,
-        model: Model,
-        regions: Regions,
-        events: tuple[job.Event, ...],
-        map_: Map,
-        *,
-        spi: bool = True,
+        cls, model: Model, regions: Regions, events: tuple[job.Event, ...], map_: Map, *, spi: bool = True
     ) -> "Thresholds":
         batches = map_(partial(_batch, model, regions, events, spi), range(_BATCHES))
         monthly, totals, sums = (
             {key: np.mean([part[key] for part in parts], axis=0) for key in parts[0]}
             for parts in zip(*batches, strict=True)
         )
-        return cls(
-            monthly, totals, {span: Spi.fit(total * _BATCHES) for span, total in sums.items()}
-        )
+        return cls(monthly, totals, {span: Spi.fit(total * _BATCHES) for span, total in sums.items()})
 
 
 def passes(values: NDArray, threshold: NDArray, *, above: bool) -> NDArray:
@@ -64,20 +56,14 @@ def _batch(
         rates.append(table.rate)
         totals.append([table.event_total(event)[1:] for event in events])
         if spi:
-            sums = {
-                span: sums[span] + sums_for_fit(t) for span, t in table.running_totals().items()
-            }
+            sums = {span: sums[span] + sums_for_fit(t) for span, t in table.running_totals().items()}
     ordered = _ordered(rates)
-    monthly = {
-        name: quantile(ordered, level, _BLOM) for name, level in job.PERCENTILE_EVENTS.items()
-    }
+    monthly = {name: quantile(ordered, level, _BLOM) for name, level in job.PERCENTILE_EVENTS.items()}
     of_events = {}
     for event, parts in zip(events, zip(*totals, strict=True), strict=True):
         share = event.level.percentile
         of_events[event.name] = (
-            quantile(_ordered(parts), share / 100, _BLOM)
-            if share
-            else np.full(ordered.shape[-1], event.level.mm)
+            quantile(_ordered(parts), share / 100, _BLOM) if share else np.full(ordered.shape[-1], event.level.mm)
         )
     return monthly, of_events, sums
 

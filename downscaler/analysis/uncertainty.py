@@ -17,9 +17,7 @@ def split_variance(annual: NDArray, model_of_run: NDArray) -> dict[str, NDArray]
     basis = np.vander(time, 4)
     of_runs = annual.mean(axis=2)
     models, model_of_run = np.unique(model_of_run, return_inverse=True)
-    of_models = np.stack(
-        [of_runs[:, model_of_run == number].mean(axis=1) for number in range(len(models))], axis=1
-    )
+    of_models = np.stack([of_runs[:, model_of_run == number].mean(axis=1) for number in range(len(models))], axis=1)
     forced = of_models @ basis @ np.linalg.pinv(basis)
 
     def decadal(values: NDArray) -> NDArray:

@@ -25,16 +25,10 @@ def model_weights(
     forecasts = []
     for name in names:
         years = np.concatenate(
-            [
-                pr.reshape(-1, len(calendar))
-                for s, pr in zip(sources, own_pr, strict=True)
-                if s == name
-            ]
+            [pr.reshape(-1, len(calendar)) for s, pr in zip(sources, own_pr, strict=True) if s == name]
         )
         levels = [(np.arange(len(values)) + 0.5) / len(values) for values in by_month]
-        ranked = np.concatenate(
-            [np.quantile(years[:, column], at) for column, at in enumerate(levels)]
-        )
+        ranked = np.concatenate([np.quantile(years[:, column], at) for column, at in enumerate(levels)])
         forecasts.append(ranked)
     weights = precipitation_weights(np.array(forecasts), np.concatenate(by_month))
     return dict(zip(names, weights.tolist(), strict=True))

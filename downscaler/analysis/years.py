@@ -21,9 +21,7 @@ class YearTable:
     @classmethod
     def of(cls, values: NDArray, months: NDArray, regions: Regions) -> "YearTable":
         first, sites = int(months[0] // 12), values.shape[1]
-        rate = np.zeros(
-            (12 * (months[-1] // 12 - first + 1), sites + len(regions)), dtype=np.float32
-        )
+        rate = np.zeros((12 * (months[-1] // 12 - first + 1), sites + len(regions)), dtype=np.float32)
         rows = slice(None) if len(months) == len(rate) else months - 12 * first
         rate[rows, :sites] = values
         rate[rows, sites:] = values @ regions.weights
@@ -48,10 +46,7 @@ class YearTable:
 
         three = later(self.depth, 1, 2)
         six = later(three, 3)
-        return {
-            span: t.reshape(self.rate.shape)
-            for span, t in ((3, three), (6, six), (12, later(six, 6)))
-        }
+        return {span: t.reshape(self.rate.shape) for span, t in ((3, three), (6, six), (12, later(six, 6)))}
 
     def total(self, last_month: int, length: int) -> NDArray:
         """[year, place] mm over the months up to `last_month` (1-12); NaN where they began before the run."""

@@ -9,18 +9,10 @@ import downscaler
 from downscaler.cli import summaries
 from downscaler.cli.options import JobFile, listed, member_numbers, with_job_options
 
-Folds = Annotated[
-    int | None, typer.Option(min=2, help="Cross-validate over this many blocks of years.")
-]
-_STYLE: dict[str, Any] = {
-    "no_args_is_help": True,
-    "rich_markup_mode": None,
-    "pretty_exceptions_enable": False,
-}
+Folds = Annotated[int | None, typer.Option(min=2, help="Cross-validate over this many blocks of years.")]
+_STYLE: dict[str, Any] = {"no_args_is_help": True, "rich_markup_mode": None, "pretty_exceptions_enable": False}
 app = typer.Typer(
-    help="Ensembles of fine-scale monthly precipitation from climate models.",
-    add_completion=False,
-    **_STYLE,
+    help="Ensembles of fine-scale monthly precipitation from climate models.", add_completion=False, **_STYLE
 )
 catalog = typer.Typer(help="Build or search an Intake-ESM catalog.", **_STYLE)
 fetch = typer.Typer(help="Download inputs.", **_STYLE)
@@ -30,9 +22,7 @@ app.add_typer(fetch, name="fetch")
 
 @app.command()
 @with_job_options
-def demo(
-    folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("demo"), **options: Any
-) -> None:
+def demo(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("demo"), **options: Any) -> None:
     """Generate a sample world and run the main job on it."""
     summaries.projected(downscaler.demo(folder, **options))
 
@@ -40,30 +30,15 @@ def demo(
 @app.command()
 def init(
     job: Annotated[Path, typer.Argument(metavar="[JOB]")] = Path("job.yaml"),
-    target: Annotated[
-        list[str] | None, typer.Option(help="Fine-scale precipitation: a file or a quoted glob.")
-    ] = None,
-    reanalysis: Annotated[
-        list[str] | None, typer.Option(help="Predictor files: a file or a quoted glob.")
-    ] = None,
-    gcms: Annotated[
-        str | None, typer.Option(help="A folder of model files, or an Intake-ESM catalog.")
-    ] = None,
-    units: Annotated[
-        str | None, typer.Option(help="The target's units, if its file does not say.")
-    ] = None,
-    stations: Annotated[
-        str | None, typer.Option(help="For gauges: the CSV of their positions.")
-    ] = None,
+    target: Annotated[list[str] | None, typer.Option(help="Fine-scale precipitation: a file or a quoted glob.")] = None,
+    reanalysis: Annotated[list[str] | None, typer.Option(help="Predictor files: a file or a quoted glob.")] = None,
+    gcms: Annotated[str | None, typer.Option(help="A folder of model files, or an Intake-ESM catalog.")] = None,
+    units: Annotated[str | None, typer.Option(help="The target's units, if its file does not say.")] = None,
+    stations: Annotated[str | None, typer.Option(help="For gauges: the CSV of their positions.")] = None,
 ) -> None:
     """Write a commented job for your own files."""
     path = downscaler.init(
-        job,
-        target=target or (),
-        reanalysis=reanalysis or (),
-        gcms=gcms,
-        units=units,
-        stations=stations,
+        job, target=target or (), reanalysis=reanalysis or (), gcms=gcms, units=units, stations=stations
     )
     print(f"Wrote {path}. Read it, then run: downscaler check {path}")
 
@@ -88,10 +63,7 @@ def evaluate(
     job: JobFile,
     folds: Folds = None,
     perfect_model: Annotated[
-        str | None,
-        typer.Option(
-            metavar="MODEL", help="Train on this GCM's own history, and check its future."
-        ),
+        str | None, typer.Option(metavar="MODEL", help="Train on this GCM's own history, and check its future.")
     ] = None,
     **options: Any,
 ) -> None:
@@ -113,9 +85,7 @@ def run(job: JobFile, **options: Any) -> None:
 @with_job_options
 def compare(
     job: JobFile,
-    methods: Annotated[
-        str | None, typer.Option(help="Such as modal,pls,cluster:paper. All by default.")
-    ] = None,
+    methods: Annotated[str | None, typer.Option(help="Such as modal,pls,cluster:paper. All by default.")] = None,
     folds: Folds = None,
     **options: Any,
 ) -> None:
@@ -128,9 +98,7 @@ def compare(
 def select(job: JobFile, **options: Any) -> None:
     """Choose among the job's predictors, within the training years."""
     result = downscaler.select(job, **options)
-    summaries.table(
-        (step["feature"], step["log_loss"], "kept" * step["kept"]) for step in result.steps
-    )
+    summaries.table((step["feature"], step["log_loss"], "kept" * step["kept"]) for step in result.steps)
     print(f"{result.predictors}\nThis block and the curve: {result.path}")
 
 
@@ -139,12 +107,7 @@ def select(job: JobFile, **options: Any) -> None:
 def status(job: JobFile, **options: Any) -> None:
     """Show what is done, out of date or under way."""
     summaries.table(
-        (
-            name,
-            s.state,
-            s.members and f"an unfinished build has {s.members_done} of {s.members} members",
-            s.path,
-        )
+        (name, s.state, s.members and f"an unfinished build has {s.members_done} of {s.members} members", s.path)
         for name, s in downscaler.status(job, **options).items()
     )
 
@@ -155,11 +118,7 @@ def verify(job: JobFile, **options: Any) -> None:
     """Read every published file, and find those missing or altered."""
     damage = downscaler.verify(job, **options)
     for name, files in damage.items():
-        print(
-            f"{name}: {len(files)} missing or altered: {', '.join(files[:10])}"
-            if files
-            else f"{name}: whole"
-        )
+        print(f"{name}: {len(files)} missing or altered: {', '.join(files[:10])}" if files else f"{name}: whole")
     if any(damage.values()):
         print("`downscaler run` repairs them.")
         raise typer.Exit(1)
@@ -169,24 +128,16 @@ def verify(job: JobFile, **options: Any) -> None:
 @with_job_options
 def export(
     job: JobFile,
-    what: Annotated[
-        str, typer.Argument(metavar="WHAT", help="members, series, change-factors or subset.")
-    ],
-    to: Annotated[
-        Path | None, typer.Option(help="The folder; export/<scenario> under the output by default.")
-    ] = None,
+    what: Annotated[str, typer.Argument(metavar="WHAT", help="members, series, change-factors or subset.")],
+    to: Annotated[Path | None, typer.Option(help="The folder; export/<scenario> under the output by default.")] = None,
     members: Annotated[str | None, typer.Option(help="Such as 0,5,10-19.")] = None,
-    subset: Annotated[
-        int | None, typer.Option(help="Pick this many members, from dry to wet.")
-    ] = None,
+    subset: Annotated[int | None, typer.Option(help="Pick this many members, from dry to wet.")] = None,
     units: Annotated[str, typer.Option(help="mm/day or mm/month.")] = "mm/day",
     **options: Any,
 ) -> None:
     """Write members as NetCDF, series as CSV, change factors or a subset."""
     chosen = member_numbers(members)
-    summaries.written(
-        downscaler.export(job, what, to=to, members=chosen, subset=subset, units=units, **options)
-    )
+    summaries.written(downscaler.export(job, what, to=to, members=chosen, subset=subset, units=units, **options))
 
 
 @app.command()
@@ -198,33 +149,17 @@ def report(job: JobFile, **options: Any) -> None:
 
 @app.command()
 def interpolate(
-    stations: Annotated[
-        str, typer.Argument(metavar="STATIONS", help="The CSV of gauge positions.")
-    ],
+    stations: Annotated[str, typer.Argument(metavar="STATIONS", help="The CSV of gauge positions.")],
     to: Annotated[Path, typer.Option(help="The NetCDF file to write.")],
-    values: Annotated[
-        str | None, typer.Option(help="A CSV of the gauges' series, or of one value a year.")
-    ] = None,
+    values: Annotated[str | None, typer.Option(help="A CSV of the gauges' series, or of one value a year.")] = None,
     column: Annotated[str | None, typer.Option(help="Map this column of STATIONS instead.")] = None,
-    statistic: Annotated[
-        str, typer.Option(help="mean, gev (return levels) or factors (gauges over --grid).")
-    ] = "mean",
+    statistic: Annotated[str, typer.Option(help="mean, gev (return levels) or factors (gauges over --grid).")] = "mean",
     units: Annotated[str | None, typer.Option(help="The units of the values.")] = None,
-    grid: Annotated[
-        str | None, typer.Option(help="A precipitation file whose grid to use.")
-    ] = None,
-    step: Annotated[
-        float | None, typer.Option(min=0.001, help="Or a grid of this spacing, in degrees.")
-    ] = None,
-    crs: Annotated[
-        str | None, typer.Option(help="The coordinate system of projected positions.")
-    ] = None,
-    elevation: Annotated[
-        str | None, typer.Option(help="An elevation grid, for elevation and slope.")
-    ] = None,
-    coast: Annotated[
-        str | None, typer.Option(help="A coastline or land mask, for distance to the coast.")
-    ] = None,
+    grid: Annotated[str | None, typer.Option(help="A precipitation file whose grid to use.")] = None,
+    step: Annotated[float | None, typer.Option(min=0.001, help="Or a grid of this spacing, in degrees.")] = None,
+    crs: Annotated[str | None, typer.Option(help="The coordinate system of projected positions.")] = None,
+    elevation: Annotated[str | None, typer.Option(help="An elevation grid, for elevation and slope.")] = None,
+    coast: Annotated[str | None, typer.Option(help="A coastline or land mask, for distance to the coast.")] = None,
     metric: Annotated[str, typer.Option(help="auto, coordinates, ard or cholesky.")] = "auto",
 ) -> None:
     """Map a gauge statistic onto a grid, with its uncertainty."""
@@ -251,18 +186,12 @@ def search(job: JobFile, **options: Any) -> None:
 @with_job_options
 def era5(
     job: JobFile,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Print the requests, and send none.")
-    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the requests, and send none.")] = False,
     **options: Any,
 ) -> None:
     """Fetch what the job needs from the Copernicus store; resumes where it stopped."""
     downloads = downscaler.fetch_era5(job, dry_run=dry_run, **options)
     for download in downloads:
-        print(
-            f"Would fetch {download.path}: {download.request}"
-            if dry_run
-            else f"Wrote {download.path}"
-        )
+        print(f"Would fetch {download.path}: {download.request}" if dry_run else f"Wrote {download.path}")
     if not downloads:
         print("Everything has been fetched already.")

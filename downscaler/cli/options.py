@@ -11,9 +11,7 @@ import typer
 
 from downscaler.errors import InputError
 
-JobFile = Annotated[
-    Path, typer.Argument(metavar="JOB", help="The job's YAML file.", show_default=False)
-]
+JobFile = Annotated[Path, typer.Argument(metavar="JOB", help="The job's YAML file.", show_default=False)]
 
 
 class Log(StrEnum):
@@ -30,36 +28,17 @@ def option(kind: Any, help_text: str, *names: str, **more: Any) -> Any:
 _SHARED = {
     "output": option(str | None, "Write here, and not to the job's `output`.", metavar="DIR"),
     "scenario": option(str | None, "Use this scenario, and not the job's.", metavar="S"),
-    "settings": option(
-        list[str] | None,
-        "Override a job key, as in ensemble.draws=100.",
-        "--set",
-        metavar="KEY=VALUE",
-    ),
+    "settings": option(list[str] | None, "Override a job key, as in ensemble.draws=100.", "--set", metavar="KEY=VALUE"),
     "workers": option(
-        int | None,
-        "Local Dask workers; one per core by default. 0 works in this process.",
-        min=0,
-        metavar="N",
+        int | None, "Local Dask workers; one per core by default. 0 works in this process.", min=0, metavar="N"
     ),
     "scheduler": option(str | None, "Join this Dask scheduler.", metavar="ADDRESS"),
-    "dashboard": option(
-        str | None,
-        "Where a local cluster's dashboard listens (127.0.0.1:8787).",
-        metavar="HOST:PORT",
-    ),
-    "tls_ca_file": option(
-        str | None, "The certificate authority of a tls:// scheduler.", metavar="FILE"
-    ),
+    "dashboard": option(str | None, "Where a local cluster's dashboard listens (127.0.0.1:8787).", metavar="HOST:PORT"),
+    "tls_ca_file": option(str | None, "The certificate authority of a tls:// scheduler.", metavar="FILE"),
     "tls_cert": option(str | None, "This client's certificate.", metavar="FILE"),
     "tls_key": option(str | None, "This client's private key.", metavar="FILE"),
-    "performance_report": option(
-        str | None, "Save Dask's performance report here.", metavar="FILE"
-    ),
-    "log": option(
-        Log | None,
-        "Progress on standard error: bars on a terminal and plain lines elsewhere by default.",
-    ),
+    "performance_report": option(str | None, "Save Dask's performance report here.", metavar="FILE"),
+    "log": option(Log | None, "Progress on standard error: bars on a terminal and plain lines elsewhere by default."),
 }
 
 
@@ -74,8 +53,7 @@ def with_job_options(command: Callable[..., None]) -> Callable[..., None]:
 
     own = [p for p in inspect.signature(command).parameters.values() if p.kind != p.VAR_KEYWORD]
     shared = [
-        inspect.Parameter(n, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=a)
-        for n, a in _SHARED.items()
+        inspect.Parameter(n, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=a) for n, a in _SHARED.items()
     ]
     wrapped.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
     wrapped.__annotations__ = {p.name: p.annotation for p in (*own, *shared)}
@@ -100,11 +78,5 @@ def member_numbers(text: str | None) -> list[int] | None:
     try:
         spans = [[int(end) for end in word.split("-", 1)] for word in listed(text) or ()]
     except ValueError:
-        raise InputError(
-            f"--members {text}: write numbers and ranges, such as 0,5,10-19."
-        ) from None
-    return (
-        [number for span in spans for number in range(span[0], min(span[-1], 10**6) + 1)]
-        if spans
-        else None
-    )
+        raise InputError(f"--members {text}: write numbers and ranges, such as 0,5,10-19.") from None
+    return [number for span in spans for number in range(span[0], min(span[-1], 10**6) + 1)] if spans else None

@@ -10,10 +10,7 @@ def table(rows: Iterable[Sequence[object]]) -> None:
     cells = [[_cell(value) for value in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
-        print(
-            "  "
-            + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
-        )
+        print("  " + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
 
 
 def _cell(value: object) -> str:
@@ -35,11 +32,7 @@ def _closing(left_out: dict[str, str] | None, generated: object) -> None:
 
 def checked(plan: Any) -> None:
     print("No problems found. The plan:")
-    rows = [
-        ("sites", plan.sites),
-        ("fitted months", plan.months),
-        ("regions", ", ".join(plan.regions)),
-    ]
+    rows = [("sites", plan.sites), ("fitted months", plan.months), ("regions", ", ".join(plan.regions))]
     if plan.runs:
         models = {run.rpartition(" ")[0] for run in plan.runs}
         rows += [
@@ -57,9 +50,7 @@ def checked(plan: Any) -> None:
 
 def trained(result: Any) -> None:
     summary = result.summary
-    print(
-        f"Trained {summary['method']} on {summary['sites']} sites and {summary['months']} months."
-    )
+    print(f"Trained {summary['method']} on {summary['sites']} sites and {summary['months']} months.")
     table([("model", result.path)])
     _closing(None, summary["generated"])
 
@@ -71,12 +62,7 @@ def evaluated(result: Any) -> None:
     names = {"r2": "R²", "r2_anomalies": "R² of anomalies", "rmse": "RMSE, mm/day", "crps": "CRPS, mm/day",
              "coverage_90": "within the 90% interval", "basin_coverage_90": "the same, basin mean"}  # fmt: skip
     scores, baseline = skill["scores"], skill["baselines"]["climatology"]
-    table(
-        [
-            ("", skill["method"], "climatology"),
-            *((text, scores[key], baseline[key]) for key, text in names.items()),
-        ]
-    )
+    table([("", skill["method"], "climatology"), *((text, scores[key], baseline[key]) for key, text in names.items())])
     print(f"Scores and hindcast: {result.path}")
     _closing(None, skill["generated"])
 
@@ -94,11 +80,7 @@ def projected(result: Any) -> None:
 
 def compared(result: Any) -> None:
     comparison = result.comparison
-    print(
-        "Held-out years {}-{}. The scores measure {}.".format(
-            *comparison["years"], comparison["measures"]
-        )
-    )
+    print("Held-out years {}-{}. The scores measure {}.".format(*comparison["years"], comparison["measures"]))
     rows = [
         (name, s["r2"], s["crps"], "{:.3f} to {:.3f}".format(*s["intervals"]["crps_difference"]), s["coverage_90"],
          s["fit_seconds"] and f"{s['fit_seconds']:.1f}")
@@ -111,9 +93,7 @@ def compared(result: Any) -> None:
 
 def perfect(result: Any) -> None:
     skill = result.skill
-    print(
-        f"{skill['run']} on its own grid, downscaled from {skill['resolution']:g}° and trained on its own history."
-    )
+    print(f"{skill['run']} on its own grid, downscaled from {skill['resolution']:g}° and trained on its own history.")
     rows = [
         (name, s["r2"], s["crps"], s["coverage_90"], s["relative_bias"], s["largest_change_error"])
         for name, s in skill["periods"].items()
@@ -125,15 +105,9 @@ def perfect(result: Any) -> None:
 
 def interpolated(result: Any) -> None:
     for name, fit in result.fits.items():
-        errors = ", ".join(
-            f"{metric} {error:.3g}" for metric, error in fit["leave_one_out_rmse"].items()
-        )
-        relevance = ", ".join(
-            f"{covariate} {value:.2f}" for covariate, value in fit["relevance"].items()
-        )
-        print(
-            f"{name}: the {fit['metric']} metric. Leave-one-out RMSE: {errors}. Relevance: {relevance}."
-        )
+        errors = ", ".join(f"{metric} {error:.3g}" for metric, error in fit["leave_one_out_rmse"].items())
+        relevance = ", ".join(f"{covariate} {value:.2f}" for covariate, value in fit["relevance"].items())
+        print(f"{name}: the {fit['metric']} metric. Leave-one-out RMSE: {errors}. Relevance: {relevance}.")
     for name, score in result.log_scores.items():
         print(f"Log score at held-out gauges, lower being better, {name}: {score:.4f}")
     written([result.path])
@@ -142,10 +116,7 @@ def interpolated(result: Any) -> None:
 def searched(selection: Any) -> None:
     models = dict.fromkeys(run.source_id for run in selection.runs)
     print(f"{len(selection.runs)} runs of {len(models)} models have all that the job needs.")
-    table(
-        (name, ", ".join(r.variant_label for r in selection.runs if r.source_id == name))
-        for name in models
-    )
+    table((name, ", ".join(r.variant_label for r in selection.runs if r.source_id == name)) for name in models)
     _closing(selection.left_out, False)
 
 

@@ -21,9 +21,7 @@ _DRIZZLE = 0.01  # mm/day; keeps the ratio of two nearly dry months near one
 
 def corrected(record: Record, correction: job.Correction, train: Years) -> Record:
     if correction.path is None:
-        return replace(
-            record, values=record.values * np.array(correction.factors)[record.months % 12, None]
-        )
+        return replace(record, values=record.values * np.array(correction.factors)[record.months % 12, None])
     paths, box = expand([correction.path]), record.sites.extent
     try:
         field = read_field(paths, Request("factor", box=box, units="1"))
@@ -40,7 +38,8 @@ def _monthly(field: xr.DataArray, record: Record) -> NDArray:
     needed = means[np.unique(record.months % 12)]
     if not (needed >= 0).all():
         raise InputError(
-            f"{next(iter(field.attrs['credits']))}: the correction lacks some calendar months or sites. Supply all of them."
+            f"{next(iter(field.attrs['credits']))}: the correction lacks some calendar months or "
+            "sites. Supply all of them."
         )
     return means
 
@@ -50,7 +49,5 @@ def _towards(wanted: NDArray, record: Record, train: Years, path: str) -> NDArra
     own = monthly_mean(training.values, training.months)
     ratio = np.nanmean(wanted) / np.nanmean(own)
     if not 1 / LARGEST_PRECIPITATION_RATIO < ratio < LARGEST_PRECIPITATION_RATIO:
-        raise InputError(
-            f"{path}: its precipitation is {ratio:.3g} times the target's. Check the units of both."
-        )
+        raise InputError(f"{path}: its precipitation is {ratio:.3g} times the target's. Check the units of both.")
     return (wanted + _DRIZZLE) / (own + _DRIZZLE)

@@ -16,28 +16,16 @@ from downscaler.inputs.space import wrap
 _COAST_STEP = 0.02  # degrees between the points that stand for a coastline
 
 
-def covariates(
-    gauges: Sites, grid: Sites, elevation: str | None, coast: str | None
-) -> list[dict[str, NDArray]]:
+def covariates(gauges: Sites, grid: Sites, elevation: str | None, coast: str | None) -> list[dict[str, NDArray]]:
     """For the gauges, then for the grid. A gauge's own elevation wins over the grid's."""
     shore = KDTree(on_sphere(*_coast_points(coast))) if coast else None
     tables = []
     for sites in (gauges, grid):
-        east = (wrap(sites.lon, gauges.lon.mean()) - gauges.lon.mean()) * np.cos(
-            np.radians(sites.lat)
-        )
-        table = {
-            "east": EARTH_RADIUS * np.radians(east),
-            "north": EARTH_RADIUS * np.radians(sites.lat),
-        }
+        east = (wrap(sites.lon, gauges.lon.mean()) - gauges.lon.mean()) * np.cos(np.radians(sites.lat))
+        table = {"east": EARTH_RADIUS * np.radians(east), "north": EARTH_RADIUS * np.radians(sites.lat)}
         if elevation:
-            terrain = terrain_at(
-                read_field(expand([elevation]), Request("orog", box=sites.extent.widened(0.3))),
-                sites,
-            )
-            table["elevation"] = np.where(
-                np.isnan(sites.elevation), terrain["elevation"], sites.elevation
-            )
+            terrain = terrain_at(read_field(expand([elevation]), Request("orog", box=sites.extent.widened(0.3))), sites)
+            table["elevation"] = np.where(np.isnan(sites.elevation), terrain["elevation"], sites.elevation)
             table["slope"] = terrain.get("slope", np.zeros(len(sites)))
         if shore:
             table["distance to coast"] = shore.query(sites.points)[0]

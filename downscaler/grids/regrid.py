@@ -30,14 +30,10 @@ class CoarseField:
         return list_paths(list(self.credits))
 
     def at(self, months: NDArray) -> "CoarseField":
-        return replace(
-            self, months=months, values=self.values[np.searchsorted(self.months, months)]
-        )
+        return replace(self, months=months, values=self.values[np.searchsorted(self.months, months)])
 
 
-def coarsen(
-    field: xr.DataArray, grid: CoarseGrid, regridder: str, cache: Cache, *, quantity: str
-) -> CoarseField:
+def coarsen(field: xr.DataArray, grid: CoarseGrid, regridder: str, cache: Cache, *, quantity: str) -> CoarseField:
     """Each cell's mean over the part of it that the field covers.
 
     Source cells that are always missing, such as the sea in ERA5-Land, do not count. One that is
@@ -47,9 +43,7 @@ def coarsen(
     _require_cover(field, grid, quantity)
     values = field.values.reshape(len(field), -1)
     missing = np.isnan(values)
-    weights = weights_for(field, grid, regridder, cache) @ sparse.diags_array(
-        1.0 * ~missing.all(axis=0)
-    )
+    weights = weights_for(field, grid, regridder, cache) @ sparse.diags_array(1.0 * ~missing.all(axis=0))
     covered = weights.sum(axis=1)
     covered[covered == 0] = np.nan
     means = (weights @ np.nan_to_num(values).T).T / covered
@@ -57,9 +51,7 @@ def coarsen(
     return CoarseField(field["time"].values, means, field.attrs["credits"])
 
 
-def coarsen_target(
-    record: Record, grid: CoarseGrid, regridder: str, cache: Cache, *, train: Years
-) -> CoarseField:
+def coarsen_target(record: Record, grid: CoarseGrid, regridder: str, cache: Cache, *, train: Years) -> CoarseField:
     """The target averaged over the sites that it has, in the cells that hold any.
 
     Wet and dry sites come and go in a gauge network, so a month's sites give the ratio to their
@@ -69,22 +61,14 @@ def coarsen_target(
     near = grid.whole_cells.holds(sites.lat, sites.lon)
     cell = grid.cell_of(sites.lat, sites.lon)
     if sites.is_rectilinear and min(sites.shape) > 1:
-        frame = xr.DataArray(
-            np.empty(sites.shape), [("lat", sites.frame_lat), ("lon", sites.frame_lon)]
-        )
+        frame = xr.DataArray(np.empty(sites.shape), [("lat", sites.frame_lat), ("lon", sites.frame_lon)])
         weights = weights_for(frame, grid, regridder, cache)[:, sites.index]
     else:
-        weights = sparse.csr_array(
-            (sites.area * near, (cell, np.arange(len(sites)))), (grid.size, len(sites))
-        )
+        weights = sparse.csr_array((sites.area * near, (cell, np.arange(len(sites)))), (grid.size, len(sites)))
     training = within(record.months, train)
-    normal = (
-        monthly_mean(record.values[training], record.months[training])[record.months % 12] + 1e-3
-    )
+    normal = monthly_mean(record.values[training], record.months[training])[record.months % 12] + 1e-3
     valid = np.isfinite(record.values)
-    found, expected, whole = (
-        (weights @ part.T).T for part in (np.nan_to_num(record.values), normal * valid, normal)
-    )
+    found, expected, whole = ((weights @ part.T).T for part in (np.nan_to_num(record.values), normal * valid, normal))
     with np.errstate(invalid="ignore", divide="ignore"):
         overall = found.sum(axis=1, keepdims=True) / expected.sum(axis=1, keepdims=True)
         means = np.where(expected > 0, found / expected, overall) * whole / weights.sum(axis=1)
@@ -128,12 +112,9 @@ def require_like_target(field: CoarseField, record: Record, home: CoarseGrid, ye
     if not rows.any():
         return
     own = area_mean(
-        monthly_mean(field.values[rows], field.months[rows])[:, home.cell_of(sites.lat, sites.lon)],
-        sites.area,
+        monthly_mean(field.values[rows], field.months[rows])[:, home.cell_of(sites.lat, sites.lon)], sites.area
     )
-    ratio = np.nanmean(own) / np.nanmean(
-        area_mean(monthly_mean(record.values, record.months), sites.area)
-    )
+    ratio = np.nanmean(own) / np.nanmean(area_mean(monthly_mean(record.values, record.months), sites.area))
     if not 1 / LARGEST_PRECIPITATION_RATIO < ratio < LARGEST_PRECIPITATION_RATIO:
         raise InputError(
             f"{field.where}: its pr is {ratio:.3g} times that of {list_paths(list(record.credits))}. "

@@ -15,33 +15,21 @@ def at_sites(field: xr.DataArray, sites: Sites) -> NDArray:
     """[..., lat, lon] to [..., site], bilinearly among the cells that have values."""
     where = list_paths(list(field.attrs["credits"]))
     if field["lat"].ndim != 1:
-        raise InputError(
-            f"{where}: a curvilinear grid cannot be read off at the sites. Remap it first."
-        )
+        raise InputError(f"{where}: a curvilinear grid cannot be read off at the sites. Remap it first.")
     lon = wrap(sites.lon, float(field["lon"].mean()))
     places, outside = [], np.zeros(len(sites), dtype=bool)
-    for axis, position, edges in zip(
-        ("lat", "lon"), (sites.lat, lon), source_edges(field), strict=True
-    ):
+    for axis, position, edges in zip(("lat", "lon"), (sites.lat, lon), source_edges(field), strict=True):
         outside |= (position < edges[0] - 1e-3) | (position > edges[-1] + 1e-3)
         exact = np.interp(position, field[axis].values, np.arange(field.sizes[axis]))
-        places.append(
-            [(np.floor(exact).astype(int), 1 - exact % 1), (np.ceil(exact).astype(int), exact % 1)]
-        )
+        places.append([(np.floor(exact).astype(int), 1 - exact % 1), (np.ceil(exact).astype(int), exact % 1)])
     corners = [
-        (field.values[..., row, column], north * east + 1e-12)
-        for row, north in places[0]
-        for column, east in places[1]
+        (field.values[..., row, column], north * east + 1e-12) for row, north in places[0] for column, east in places[1]
     ]
     total = sum(np.isfinite(values) * weight for values, weight in corners)
     outside |= np.reshape(total == 0, (-1, len(sites))).all(axis=0)
     if outside.any():
-        raise InputError(
-            f"{where}: leaves {outside.sum()} of {len(sites)} sites uncovered. Supply a larger area."
-        )
-    return sum(np.nan_to_num(values) * weight for values, weight in corners) / np.where(
-        total > 0, total, np.nan
-    )
+        raise InputError(f"{where}: leaves {outside.sum()} of {len(sites)} sites uncovered. Supply a larger area.")
+    return sum(np.nan_to_num(values) * weight for values, weight in corners) / np.where(total > 0, total, np.nan)
 
 
 def terrain_at(orography: xr.DataArray, sites: Sites) -> dict[str, NDArray]:
@@ -69,8 +57,6 @@ def terrain_at(orography: xr.DataArray, sites: Sites) -> dict[str, NDArray]:
     metres_per_degree = np.radians(1000 * EARTH_RADIUS)
     northward = height.differentiate("lat") / metres_per_degree
     eastward = height.differentiate("lon") / metres_per_degree / np.cos(np.radians(height["lat"]))
-    north, east = (
-        at_sites(height.copy(data=part.fillna(0).values), sites) for part in (northward, eastward)
-    )
+    north, east = (at_sites(height.copy(data=part.fillna(0).values), sites) for part in (northward, eastward))
     angle = (np.arctan2(north, east) + np.pi / 2) % np.pi - np.pi / 2
     return {"elevation": elevation, "slope": np.hypot(north, east), "angle": angle}

@@ -41,20 +41,14 @@ def source_edges(field: xr.DataArray) -> tuple[NDArray, NDArray]:
     return corners(lat).clip(-90, 90), corners(lon)
 
 
-def weights_for(
-    field: xr.DataArray, grid: CoarseGrid, regridder: str, cache: Cache
-) -> sparse.csr_array:
+def weights_for(field: xr.DataArray, grid: CoarseGrid, regridder: str, cache: Cache) -> sparse.csr_array:
     """A weights file fits any grid of its shape, so the cache's key holds both grids in full."""
     axes = (*source_edges(field), field["lat"], field["lon"], grid.lat_edges, grid.lon_edges)
     digest = hashlib.sha256(repr([np.asarray(axis).tolist() for axis in axes]).encode())
     key = f"weights/{regridder}-{digest.hexdigest()[:24]}.npz"
     if (stored := cache.get(key)) is not None:
         return sparse.load_npz(io.BytesIO(stored))
-    build = {
-        "xesmf": _by_xesmf,
-        "xarray-regrid": _by_xarray_regrid,
-        "inverse-distance": _by_distance,
-    }
+    build = {"xesmf": _by_xesmf, "xarray-regrid": _by_xarray_regrid, "inverse-distance": _by_distance}
     weights = sparse.csr_array(build[regridder](field, grid))
     content = io.BytesIO()
     sparse.save_npz(content, weights)
@@ -67,18 +61,8 @@ def _by_xesmf(field: xr.DataArray, grid: CoarseGrid) -> sparse.csr_array:
         import xesmf
 
         lat_edges, lon_edges = source_edges(field)
-        source = {
-            "lat": field["lat"].values,
-            "lon": field["lon"].values,
-            "lat_b": lat_edges,
-            "lon_b": lon_edges,
-        }
-        target = {
-            "lat": grid.lat,
-            "lon": grid.lon,
-            "lat_b": grid.lat_edges,
-            "lon_b": grid.lon_edges,
-        }
+        source = {"lat": field["lat"].values, "lon": field["lon"].values, "lat_b": lat_edges, "lon_b": lon_edges}
+        target = {"lat": grid.lat, "lon": grid.lon, "lat_b": grid.lat_edges, "lon_b": grid.lon_edges}
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Input array is not F_CONTIGUOUS")
             return xesmf.Regridder(source, target, "conservative").weights.data.tocsr()
@@ -115,9 +99,7 @@ def _by_xarray_regrid(field: xr.DataArray, grid: CoarseGrid) -> sparse.csr_array
         return np.nan_to_num(shares.values[1:-1])
 
     by_area = np.cos(np.radians(field["lat"].values))
-    return sparse.kron(
-        along("lat", lat_edges, grid.lat_edges) * by_area, along("lon", lon_edges, grid.lon_edges)
-    )
+    return sparse.kron(along("lat", lat_edges, grid.lat_edges) * by_area, along("lon", lon_edges, grid.lon_edges))
 
 
 def _by_distance(field: xr.DataArray, grid: CoarseGrid) -> sparse.csr_array:

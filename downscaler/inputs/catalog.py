@@ -44,10 +44,7 @@ def open_catalog(path: str) -> pd.DataFrame:
         if not path.endswith(".json") and fs.isdir(inner):
             source: Any = {"esmcat": descriptor("models"), "df": scan_folder(path)}
         elif path.endswith((".csv", ".csv.gz")):
-            source = {
-                "esmcat": descriptor("models"),
-                "df": _normalised(_read_rows(path), "path", path),
-            }
+            source = {"esmcat": descriptor("models"), "df": _normalised(_read_rows(path), "path", path)}
         else:
             source, described = path, json.loads(fs.cat_file(inner))
             table = described.get("catalog_file") if isinstance(described, dict) else None
@@ -60,9 +57,7 @@ def open_catalog(path: str) -> pd.DataFrame:
 def _read_rows(path: str) -> pd.DataFrame:
     with reading(path), fsspec.open(path, compression="infer", **storage_options(path)) as file:
         content = io.BytesIO(file.read())
-    return (
-        pd.read_parquet(content) if path.endswith(".parquet") else pd.read_csv(content, dtype=str)
-    )
+    return pd.read_parquet(content) if path.endswith(".parquet") else pd.read_csv(content, dtype=str)
 
 
 def _through_intake(source: Any, path: str) -> pd.DataFrame:
@@ -128,12 +123,7 @@ def _assets(fs: Any, folder: str, depth: int = 0) -> list[str]:
     for entry, name in zip(entries, names, strict=True):
         if name.endswith((".nc", ".nc4")) and not name.startswith("."):
             found.append(entry["name"])
-        elif (
-            not name.startswith(".")
-            and depth < 16
-            and entry["name"] != folder
-            and fs.isdir(entry["name"])
-        ):
+        elif not name.startswith(".") and depth < 16 and entry["name"] != folder and fs.isdir(entry["name"]):
             found += _assets(fs, entry["name"], depth + 1)
     return found
 
@@ -148,17 +138,13 @@ def _facets_of(path: str) -> list[dict[str, str]]:
     if not (facets["source_id"] and facets["experiment_id"]):
         return []
     if not facets["member_id"] and "realization" in attrs:  # CMIP5
-        parts = (
-            attrs.get(key, 1) for key in ("realization", "initialization_method", "physics_version")
-        )
+        parts = (attrs.get(key, 1) for key in ("realization", "initialization_method", "physics_version"))
         facets["member_id"] = "r{}i{}p{}".format(*parts)
     facets["table_id"] = facets["table_id"].removeprefix("Table ").partition(" ")[0]
     return [facets | {"variable_id": name} for name in variables if name in VARIABLES]
 
 
-def descriptor(
-    name: str, columns: tuple[str, ...] = tuple(_COLUMNS)[:-1], kind: str = "netcdf"
-) -> dict[str, Any]:
+def descriptor(name: str, columns: tuple[str, ...] = tuple(_COLUMNS)[:-1], kind: str = "netcdf") -> dict[str, Any]:
     """The JSON part of a catalog whose assets are in the column `path`."""
     return {
         "esmcat_version": "0.1.0",
@@ -173,9 +159,7 @@ def catalog_text(table: pd.DataFrame) -> str:
     """A self-contained Intake-ESM catalog of a scanned folder."""
     is_netcdf = table["path"].str.endswith((".nc", ".nc4"))
     rows = table.assign(format=is_netcdf.map({True: "netcdf", False: "zarr"}))
-    rows["path"] = rows["path"].where(
-        is_netcdf | rows["path"].str.contains("://"), "file://" + rows["path"]
-    )
+    rows["path"] = rows["path"].where(is_netcdf | rows["path"].str.contains("://"), "file://" + rows["path"])
     grouped = ["source_id", "experiment_id", "member_id", "table_id", "grid_label", "version"]
     catalog = descriptor("models") | {
         "assets": {"column_name": "path", "format_column_name": "format"},

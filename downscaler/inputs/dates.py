@@ -31,9 +31,7 @@ def read_dates(table: Table) -> NDArray[np.datetime64]:
         return _from_parts(table, year, month, table.find(DAY_KEYS))
     heading = date or month or year or table.find(DAY_KEYS)
     if heading is None:
-        raise InputError(
-            f"{table.path}: no column of dates. Head it 'date', or 'year' and 'month'."
-        )
+        raise InputError(f"{table.path}: no column of dates. Head it 'date', or 'year' and 'month'.")
     codes, distinct = pd.factorize(table.cells[heading])
     text = pd.Series(distinct, dtype=object).str.strip()
     if text.str.fullmatch(r"\d{4,8}([.,]\d*)?").mean() > 0.5:
@@ -94,9 +92,7 @@ def _from_text(text: pd.Series, path: str) -> NDArray[np.datetime64]:
     words = text.str.replace(_CLOCK, "", regex=True).str.replace(r"[\s/.,-]+", " ", regex=True)
     words = words.str.strip().str.replace(r"(?i)\bsept\b", "sep", regex=True)
     readings = [
-        (pd.to_datetime(words, format=spelling, errors="coerce") + offsets).to_numpy(
-            "datetime64[s]"
-        )
+        (pd.to_datetime(words, format=spelling, errors="coerce") + offsets).to_numpy("datetime64[s]")
         for spelling in _FORMATS
     ]
     fewest_unread = min(np.isnat(dates).sum() for dates in readings)
@@ -104,11 +100,7 @@ def _from_text(text: pd.Series, path: str) -> NDArray[np.datetime64]:
     if fewest_unread or all((dates == readings[0]).all() for dates in readings):
         return readings[0]
     # Read the wrong way round, a monthly record becomes twelve days in each January.
-    monthly = [
-        dates for dates in readings if (np.diff(np.unique(dates)) > np.timedelta64(27, "D")).all()
-    ]
+    monthly = [dates for dates in readings if (np.diff(np.unique(dates)) > np.timedelta64(27, "D")).all()]
     if len(monthly) != 1:
-        raise InputError(
-            f"{path}: in '{text.iloc[-1]}' the day or the month could come first. {_ADVICE}"
-        )
+        raise InputError(f"{path}: in '{text.iloc[-1]}' the day or the month could come first. {_ADVICE}")
     return monthly[0]

@@ -34,10 +34,6 @@ def read_variable(paths_of: Callable[[str], Sequence[str]], request: Request) ->
             raise absent from None
     credits = humidity.attrs["credits"] | pressure.attrs["credits"]
     if humidity.shape[1:] != pressure.shape[1:]:
-        raise InputError(
-            f"{list_paths(list(credits))}: huss and ps are on different grids. Supply them on one."
-        )
+        raise InputError(f"{list_paths(list(credits))}: huss and ps are on different grids. Supply them on one.")
     humidity, pressure = xr.align(humidity, pressure, exclude=humidity.dims[1:])
-    return humidity.copy(data=dew_point(humidity.values, pressure.values)).assign_attrs(
-        credits=credits
-    )
+    return humidity.copy(data=dew_point(humidity.values, pressure.values)).assign_attrs(credits=credits)

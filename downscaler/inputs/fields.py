@@ -57,7 +57,8 @@ def read_field(paths: Sequence[str], request: Request) -> xr.DataArray:
     if not pieces:
         raise AbsentError(
             f"{list_paths(paths) or 'reanalysis.paths'}: found no {request}, only "
-            f"{', '.join(sorted(others)) or 'nothing'}. Add a file that holds it, or give its name in the file with `name:`."
+            f"{', '.join(sorted(others)) or 'nothing'}. Add a file that holds it, or give its name in "
+            "the file with `name:`."
         )
     step = typical_step(np.concatenate([piece.days for piece in pieces]))
     if step < 27 and not request.step_days and any(len(piece.days) == 1 for piece in pieces):
@@ -169,9 +170,7 @@ def _monthly(
     return xr.DataArray(means, coords, ("time", *horizontal), attrs=attrs), share, stamps.days
 
 
-def _with_time(
-    array: xr.DataArray, dataset: xr.Dataset, *, static: bool, where: str
-) -> tuple[xr.DataArray, str]:
+def _with_time(array: xr.DataArray, dataset: xr.Dataset, *, static: bool, where: str) -> tuple[xr.DataArray, str]:
     time = time_dimension(array)
     if static:
         return (array.isel({time: [0]}), time) if time else (array.expand_dims("time"), "time")

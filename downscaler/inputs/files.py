@@ -56,9 +56,7 @@ def expand(patterns: Sequence[str]) -> list[str]:
             elif not matches:
                 matches = glob.glob(path, recursive=True)  # noqa: PTH207 - the pattern is absolute
         if not matches:
-            raise InputError(
-                f"{pattern}: no such file. Paths in a job are relative to the job's own folder."
-            )
+            raise InputError(f"{pattern}: no such file. Paths in a job are relative to the job's own folder.")
         name = fs.unstrip_protocol if is_remote(pattern) else lambda p: str(Path(p).resolve())
         found += sorted(map(name, matches))
     return list(dict.fromkeys(found))

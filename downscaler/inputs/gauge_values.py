@@ -28,9 +28,7 @@ def read_yearly(path: str, stations_path: str, crs: str | None) -> tuple[Sites, 
     table = read_table(path, TIME_KEYS + stations.STATION_KEYS)
     year = table.find(YEAR_KEYS)
     ids = [heading for heading in table.cells if heading != year]
-    if year is None or any(
-        key_of(heading) in (*TIME_KEYS, *MONTH_NUMBERS, *stations.STATION_KEYS) for heading in ids
-    ):
+    if year is None or any(key_of(heading) in (*TIME_KEYS, *MONTH_NUMBERS, *stations.STATION_KEYS) for heading in ids):
         return None
     years = table.numbers([year], required=True)[:, 0]
     if (years % 1).any():

@@ -35,9 +35,7 @@ def join(pieces: Sequence[Piece], quantity: str) -> xr.DataArray:
         known, new = values[rows], piece.field.values
         # Files packed into 16 bits with different scales agree only this far.
         spread = np.nanmax(new, initial=-np.inf) - np.nanmin(new, initial=np.inf)
-        differs = (np.abs(known - new) > 1e-3 * max(spread, 1e-3)).reshape(
-            len(rows), known[:1].size
-        )
+        differs = (np.abs(known - new) > 1e-3 * max(spread, 1e-3)).reshape(len(rows), known[:1].size)
         if differs.any():
             row = rows[differs.any(axis=1)][0]
             raise InputError(
@@ -69,22 +67,18 @@ def _with_whole_months(pieces: Sequence[Piece]) -> list[Piece]:
             other_share[:] = 0
         means[:] = total / np.maximum(share, 1e-9)
     return [
-        p
-        if p.share is None
-        else replace(p, field=p.field.copy(data=whole_months(p.field.values, p.share)))
+        p if p.share is None else replace(p, field=p.field.copy(data=whole_months(p.field.values, p.share)))
         for p in pieces
     ]
 
 
 def _require_same_grid(first: Piece, other: Piece) -> None:
     same = first.field.shape[1:] == other.field.shape[1:] and all(
-        np.allclose(first.field[axis], other.field[axis], rtol=0, atol=1e-3)
-        for axis in ("lat", "lon")
+        np.allclose(first.field[axis], other.field[axis], rtol=0, atol=1e-3) for axis in ("lat", "lon")
     )
     if not same:
         raise InputError(
-            f"{first.path} and {other.path} are on different grids or areas. "
-            "Name only files that belong to one record."
+            f"{first.path} and {other.path} are on different grids or areas. Name only files that belong to one record."
         )
 
 

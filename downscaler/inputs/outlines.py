@@ -46,9 +46,7 @@ def read_outlines(path: str) -> dict[str, Any]:
     frame = read_shapes(path)
     frame = frame[frame.geom_type.isin(["Polygon", "MultiPolygon"])]
     if frame.empty:
-        raise InputError(
-            f"{path}: holds no polygon. Supply the outline as an area, not as lines or points."
-        )
+        raise InputError(f"{path}: holds no polygon. Supply the outline as an area, not as lines or points.")
     fields = {str(column).lower(): column for column in frame}
     field = next((fields[name] for name in NAME_FIELDS if name in fields), None)
     names = frame[field].fillna("unnamed") if field else range(1, len(frame) + 1)
@@ -83,10 +81,7 @@ def share_inside(outline: Any, sites: Sites) -> NDArray:
     lat_edges, lon_edges = sites.edges
     shift = lon - sites.lon
     cells = shapely.box(
-        lon_edges[columns] + shift,
-        lat_edges[rows],
-        lon_edges[columns + 1] + shift,
-        lat_edges[rows + 1],
+        lon_edges[columns] + shift, lat_edges[rows], lon_edges[columns + 1] + shift, lat_edges[rows + 1]
     )
     share = shapely.contains(outline, cells).astype(float)
     cut = shapely.intersects(outline, cells) & (share == 0)
@@ -97,7 +92,6 @@ def share_inside(outline: Any, sites: Sites) -> NDArray:
 def area_of(outline: Any) -> float:
     """In km², on the sphere that the cells' areas use."""
     equal_area = shapely.transform(
-        shapely.segmentize(outline, 0.1),
-        lambda xy: np.c_[np.radians(xy[:, 0]), np.sin(np.radians(xy[:, 1]))],
+        shapely.segmentize(outline, 0.1), lambda xy: np.c_[np.radians(xy[:, 0]), np.sin(np.radians(xy[:, 1]))]
     )
     return float(EARTH_RADIUS**2 * equal_area.area)

@@ -65,9 +65,7 @@ def select_runs(
         complete = [member for member in members if not lacks[member]]
         complete.sort(key=lambda member: HISTORICAL not in held[member])
         if not complete:
-            left_out[model] = min(
-                lacks.values(), key=len, default=f"lacks {', '.join(needed)} in {gcms.scenario}"
-            )
+            left_out[model] = min(lacks.values(), key=len, default=f"lacks {', '.join(needed)} in {gcms.scenario}")
         elif len(complete) < gcms.runs:
             wanting = (m for m in members if lacks[m] and gcms.scenario in held[m])
             left_out |= {f"{model} {member}": lacks[member] for member in wanting}
@@ -82,14 +80,10 @@ def require_runs(selection: Selection, catalog: pd.DataFrame, gcms: job.Gcms) ->
     problems, known = Problems(), set(catalog["source_id"].unique())
     experiments = set(catalog["experiment_id"].unique())
     if gcms.scenario not in experiments:
-        raise InputError(
-            f"{gcms.catalog}: has no scenario '{gcms.scenario}'. {suggest(gcms.scenario, experiments)}"
-        )
+        raise InputError(f"{gcms.catalog}: has no scenario '{gcms.scenario}'. {suggest(gcms.scenario, experiments)}")
     for model in (*(gcms.models or ()), *gcms.exclude):
         if model not in known:
-            problems.messages.append(
-                f"{gcms.catalog}: has no model '{model}'. {suggest(model, known)}"
-            )
+            problems.messages.append(f"{gcms.catalog}: has no model '{model}'. {suggest(model, known)}")
         elif model in selection.left_out and model not in gcms.exclude:
             problems.messages.append(
                 f"{gcms.catalog}: {model} {selection.left_out[model]}. Add the files, or drop it from `gcms.models`."
@@ -132,9 +126,7 @@ def _best_files(rows: list, catalog: str) -> Files:
     files: Files = defaultdict(dict)
     for (experiment, variable), ranked in groups.items():
         best = min(ranked)[0]
-        files[experiment][variable] = tuple(
-            sorted({resolve(p, catalog) for r, p in ranked if r == best})
-        )
+        files[experiment][variable] = tuple(sorted({resolve(p, catalog) for r, p in ranked if r == best}))
     return dict(files)
 
 

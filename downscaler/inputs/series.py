@@ -17,9 +17,7 @@ from downscaler.months import label
 
 _VALUE_KEYS = (*sorted(names_of("pr")), "value", "p")
 _NOTE_KEYS = ("remarks", "remark", "notes", "note", "comments", "comment", "flag", "flags")
-_PLACE_KEYS = (
-    stations.STATION_KEYS + stations.NORTH_KEYS + stations.EAST_KEYS + stations.HEIGHT_KEYS
-)
+_PLACE_KEYS = stations.STATION_KEYS + stations.NORTH_KEYS + stations.EAST_KEYS + stations.HEIGHT_KEYS
 
 
 def read_series(paths: Sequence[str], target: job.Target) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -39,9 +37,7 @@ def read_series(paths: Sequence[str], target: job.Target) -> tuple[pd.DataFrame,
     monthly = pd.concat(records).dropna().drop_duplicates(["site", "month", "value"])
     if monthly.empty:
         raise InputError(f"{paths[0]}: holds no whole month of precipitation. Check its values.")
-    clashes = monthly[monthly.duplicated(["site", "month"], keep=False)].sort_values(
-        ["site", "month"]
-    )
+    clashes = monthly[monthly.duplicated(["site", "month"], keep=False)].sort_values(["site", "month"])
     if len(clashes):
         one, other = clashes.iloc[0], clashes.iloc[1]
         raise InputError(
@@ -70,11 +66,7 @@ def _long_rows(
     dates = read_dates(table)
     station = table.find(stations.STATION_KEYS)
     axes = [stations.find_axis(table, k) for k in (stations.NORTH_KEYS, stations.EAST_KEYS)]
-    others = [
-        h
-        for h in table.cells
-        if key_of(h) not in TIME_KEYS + _PLACE_KEYS + _NOTE_KEYS and h not in axes
-    ]
+    others = [h for h in table.cells if key_of(h) not in TIME_KEYS + _PLACE_KEYS + _NOTE_KEYS and h not in axes]
     if known is not None and station is None and not all(axes):
         ids = [heading.removesuffix(f" ({units_of(heading)})") for heading in others]
         if len(known.ids()) == 1 and table.find(_VALUE_KEYS):
@@ -113,9 +105,7 @@ def _sites_of_rows(
         return places["station"].to_numpy(), stations.one_position_each(places, table.path)
     codes = places.groupby(["lat", "lon"], sort=False).ngroup().to_numpy()
     positions = places.drop_duplicates(["lat", "lon"]).assign(unnamed=True)
-    positions.index = [
-        f"{y:.8g}N {x:.8g}E" for y, x in zip(positions.lat, positions.lon, strict=True)
-    ]
+    positions.index = [f"{y:.8g}N {x:.8g}E" for y, x in zip(positions.lat, positions.lon, strict=True)]
     return positions.index.to_numpy()[codes], positions
 
 
@@ -127,15 +117,9 @@ def _monthly(rows: pd.DataFrame, stated: str, path: str) -> pd.DataFrame:
         stamps = Stamps.of_dates(series["date"].to_numpy())
         stamps.check(where)
         factor = units.precipitation_factor(stated, stamps, ecmwf=stated == "m", where=where)
-        months, means, share = stamps.average(
-            series["value"].to_numpy() * factor, np.arange(len(series))
-        )
+        months, means, share = stamps.average(series["value"].to_numpy() * factor, np.arange(len(series)))
         parts.append(
-            (
-                np.full(len(months), site),
-                months,
-                units.checked_precipitation(whole_months(means, share), where),
-            )
+            (np.full(len(months), site), months, units.checked_precipitation(whole_months(means, share), where))
         )
     columns = map(np.concatenate, zip(*parts, strict=True))
     return pd.DataFrame(dict(zip(("site", "month", "value"), columns, strict=True)))

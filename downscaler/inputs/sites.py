@@ -28,9 +28,7 @@ class Sites:
 
     @classmethod
     def of_grid(cls, lat: NDArray, lon: NDArray) -> "Sites":
-        dims, size = (
-            (("lat", "lon"), lat.size * lon.size) if lat.ndim == 1 else (("y", "x"), lat.size)
-        )
+        dims, size = (("lat", "lon"), lat.size * lon.size) if lat.ndim == 1 else (("y", "x"), lat.size)
         return cls(dims, lat, lon, np.arange(size), np.full(size, np.nan))
 
     @classmethod
@@ -42,9 +40,7 @@ class Sites:
         if "unnamed" in positions and rows and columns:
             height, width = len(rows[0]), len(columns[0])
             if len(lat) >= _LEAST_FILL * height * width:
-                return cls(
-                    ("lat", "lon"), rows[0], columns[0], rows[1] * width + columns[1], elevation
-                )
+                return cls(("lat", "lon"), rows[0], columns[0], rows[1] * width + columns[1], elevation)
         return cls(("station",), lat, lon, np.arange(len(lat)), elevation, tuple(positions.index))
 
     def __len__(self) -> int:
@@ -109,9 +105,7 @@ class Sites:
         if not self.are_gauges:
             return replace(self, index=self.index[keep], elevation=elevation)
         names = tuple(np.array(self.names, dtype=object)[keep])
-        return Sites(
-            self.dims, self.lat[keep], self.lon[keep], np.arange(len(names)), elevation, names
-        )
+        return Sites(self.dims, self.lat[keep], self.lon[keep], np.arange(len(names)), elevation, names)
 
     def to_frame(self, values: NDArray) -> NDArray:
         """[..., site] to [..., *shape], with NaN where there is no site."""
@@ -120,9 +114,7 @@ class Sites:
             # Gathering from a padded copy is several times quicker than scattering.
             source = np.full(size, len(self))
             source[self.index] = np.arange(len(self))
-            blank = np.full(
-                (*values.shape[:-1], 1), np.nan, dtype=np.result_type(values, np.float32)
-            )
+            blank = np.full((*values.shape[:-1], 1), np.nan, dtype=np.result_type(values, np.float32))
             values = np.concatenate([values, blank], axis=-1).take(source, axis=-1)
         return values.reshape(*values.shape[:-1], *self.shape)
 
@@ -137,9 +129,7 @@ class Sites:
 def on_sphere(lat: NDArray, lon: NDArray) -> NDArray:
     """[..., 3] positions in km, so that straight distances are nearly those over the ground."""
     lat, lon = np.radians(lat), np.radians(lon)
-    return EARTH_RADIUS * np.stack(
-        [np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], -1
-    )
+    return EARTH_RADIUS * np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], -1)
 
 
 def _lattice(values: NDArray) -> tuple[NDArray, NDArray] | None:

@@ -115,9 +115,7 @@ def _select(centres: NDArray, limits: tuple[float, float] | None) -> NDArray:
     return index[max(first, 0) : last]
 
 
-def _cut_curvilinear(
-    array: xr.DataArray, lat: xr.Variable, lon: xr.Variable, box: Box | None
-) -> xr.DataArray:
+def _cut_curvilinear(array: xr.DataArray, lat: xr.Variable, lon: xr.Variable, box: Box | None) -> xr.DataArray:
     array = array.rename(dict(zip(lat.dims, ("y", "x"), strict=True)))
     array = array.assign_coords(lat=(("y", "x"), lat.values), lon=(("y", "x"), lon.values))
     if box is None:

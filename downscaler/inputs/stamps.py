@@ -27,11 +27,7 @@ class Stamps:
     @classmethod
     def of_dates(cls, dates: NDArray[np.datetime64]) -> "Stamps":
         months = month_of(dates)
-        return cls(
-            months,
-            31 * months + (dates - first_days(months)) / np.timedelta64(1, "D"),
-            days_in(months),
-        )
+        return cls(months, 31 * months + (dates - first_days(months)) / np.timedelta64(1, "D"), days_in(months))
 
     @cached_property
     def step_days(self) -> float:
@@ -61,7 +57,7 @@ class Stamps:
             )
 
     def average(self, values: NDArray, steps: NDArray) -> tuple[NDArray, NDArray, NDArray]:
-        """The months of `values`, whose rows are these `steps`; the means; and the share of each month that has values."""
+        """For `values` whose rows are these `steps`: the months, their means, and the share of each with values."""
         order = np.argsort(self.months[steps], kind="stable")
         values, steps = values[order], steps[order]
         months, starts = np.unique(self.months[steps], return_index=True)
@@ -117,10 +113,7 @@ def read_stamps(dataset: xr.Dataset, name: str, *, ends_step: bool, where: str) 
             f"{where}: the time axis '{name}' (units '{units}') cannot be read as dates. "
             "Give it CF units such as 'days since 1850-01-01'."
         ) from error
-    if (
-        bounds is not None
-        and np.ptp(_decode(bounds.transpose(name, ...).values[0], units, calendar).days) > 35
-    ):
+    if bounds is not None and np.ptp(_decode(bounds.transpose(name, ...).values[0], units, calendar).days) > 35:
         raise InputError(f"{where}: each step spans more than a month. Supply monthly values.")
     return stamps
 

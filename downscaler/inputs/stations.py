@@ -29,8 +29,7 @@ def read_positions(table: Table, crs: str | None) -> pd.DataFrame:
     north, east, height = (find_axis(table, keys) for keys in (NORTH_KEYS, EAST_KEYS, HEIGHT_KEYS))
     if north is None or east is None:
         raise InputError(
-            f"{table.path}: no columns 'lat' and 'lon'. Add them, or name a table of positions "
-            "with `stations:`."
+            f"{table.path}: no columns 'lat' and 'lon'. Add them, or name a table of positions with `stations:`."
         )
     y, x = table.numbers([north, east], required=True).T
     if crs:
@@ -94,9 +93,9 @@ class Stations:
                 f"{self.table.path}. Add them there, or remove them here."
             )
         positions = self.positions.assign(station=self.ids(heading))
-        return one_position_each(
-            positions[positions["station"].isin(matches[heading])], self.table.path
-        ).loc[matches[heading]]
+        return one_position_each(positions[positions["station"].isin(matches[heading])], self.table.path).loc[
+            matches[heading]
+        ]
 
 
 def _matches(ids: Sequence[str], known: list[str]) -> list[str | None]:

@@ -49,9 +49,7 @@ class Table:
 
     def refuse(self, heading: str, bad: NDArray, problem: str) -> InputError:
         line = self.cells.index[bad][0]
-        return InputError(
-            f"{self.path}, line {line}, column '{heading}': '{self.cells.at[line, heading]}' {problem}"
-        )
+        return InputError(f"{self.path}, line {line}, column '{heading}': '{self.cells.at[line, heading]}' {problem}")
 
     def numbers(self, headings: list[str], *, required: bool = False) -> NDArray:
         """[row, heading], with NaN for blanks."""
@@ -140,8 +138,7 @@ def _find_header(lines: list[str], keys: Collection[str], path: str) -> tuple[in
                 best, found = score, (number, separator, [cell.strip("# \t\xa0") for cell in row])
     if found is None:
         raise InputError(
-            f"{path}: found no header row. Head the columns with names such as "
-            f"{', '.join(list(keys)[:4])}."
+            f"{path}: found no header row. Head the columns with names such as {', '.join(list(keys)[:4])}."
         )
     return found
 
@@ -153,9 +150,7 @@ def _parse(text: io.StringIO, separator: str, width: int, path: str, first: int)
             na_filter=False, skip_blank_lines=False, skipinitialspace=True,
         )  # fmt: skip
     except pd.errors.ParserError as error:
-        raise InputError(
-            f"{path}: the rows do not match the header ({str(error).strip()}). {_SURPLUS}"
-        ) from None
+        raise InputError(f"{path}: the rows do not match the header ({str(error).strip()}). {_SURPLUS}") from None
     if not isinstance(cells.index, pd.RangeIndex):
         raise InputError(f"{path}, line {first}: more values than headings. {_SURPLUS}")
     return cells.set_axis(cells.index + first)
@@ -168,9 +163,7 @@ def _data_rows(cells: pd.DataFrame, path: str) -> pd.DataFrame:
     codes, distinct = pd.factorize(first)
     starts = pd.Series(distinct, dtype=object).str.strip()
     comment = (starts.str.startswith("#") | (starts == cells.columns[0])).to_numpy()[codes]
-    worded = (starts.eq("") | starts.str.contains(r"[a-zA-Z]{2}.* .*[a-zA-Z]{2}|\x1a")).to_numpy()[
-        codes
-    ]
+    worded = (starts.eq("") | starts.str.contains(r"[a-zA-Z]{2}.* .*[a-zA-Z]{2}|\x1a")).to_numpy()[codes]
     rows = cells[~(comment | bare & worded)]
     if rows.empty:
         raise InputError(f"{path}: there are no rows below the header. Check that it is whole.")

@@ -46,16 +46,12 @@ def read_target(target: job.Target, region: job.Region, periods: job.Periods) ->
     if outline:
         inside &= outlines.share_inside(outline, sites) > 0
     if not inside.any():
-        raise InputError(
-            f"{where}: no site lies in the region. Check `region:`, and that lat and lon are not swapped."
-        )
+        raise InputError(f"{where}: no site lies in the region. Check `region:`, and that lat and lon are not swapped.")
     valid = np.isfinite(record.values) & inside
     record, valid = record.during(valid.any(axis=1)), valid[valid.any(axis=1)]
     _require_years(record.months, periods, where)
     training = (record.months // 12 >= periods.train[0]) & (record.months // 12 <= periods.train[1])
-    counts = [
-        valid[training & (record.months % 12 == m)].sum(axis=0) for m in set(record.months % 12)
-    ]
+    counts = [valid[training & (record.months % 12 == m)].sum(axis=0) for m in set(record.months % 12)]
     keep = np.min(counts, axis=0) >= LEAST_YEARS
     if not keep.any():
         raise InputError(
@@ -63,9 +59,7 @@ def read_target(target: job.Target, region: job.Region, periods: job.Periods) ->
             f"{periods.train[0]}-{periods.train[1]}. Lengthen `periods.train`."
         )
     if keep.sum() > MOST_SITES:
-        raise InputError(
-            f"{where}: {keep.sum():,} sites pass the limit of {MOST_SITES:,}. Set a smaller `region:`."
-        )
+        raise InputError(f"{where}: {keep.sum():,} sites pass the limit of {MOST_SITES:,}. Set a smaller `region:`.")
     values = record.values[:, keep]
     if np.nanmean(values) < DRIEST_MEAN:
         raise InputError(
@@ -74,30 +68,20 @@ def read_target(target: job.Target, region: job.Region, periods: job.Periods) ->
         )
     sites = sites.subset(keep)
     left_out = int((valid.any(axis=0) & ~keep).sum())
-    record = Record(
-        record.months, values, _trimmed(sites) if box else sites, record.credits, left_out
-    )
+    record = Record(record.months, values, _trimmed(sites) if box else sites, record.credits, left_out)
     return record.during(np.isfinite(values).any(axis=1))
 
 
-def read_record(
-    paths: list[str], target: job.Target, box: job.Box | None, years: tuple[int, int] | None
-) -> Record:
+def read_record(paths: list[str], target: job.Target, box: job.Box | None, years: tuple[int, int] | None) -> Record:
     if all(map(is_table, paths)):
         frame, positions = read_series(paths, target)
         sites = Sites.of_positions(positions)
         order = np.argsort(sites.index)
         values = frame.to_numpy(dtype=float)[:, order]
-        return Record(
-            frame.index.to_numpy(), values, sites.subset(order), {path: {} for path in paths}
-        )
-    field = read_field(
-        paths, Request("pr", box=box, years=years, units=target.units, name=target.name)
-    )
+        return Record(frame.index.to_numpy(), values, sites.subset(order), {path: {} for path in paths})
+    field = read_field(paths, Request("pr", box=box, years=years, units=target.units, name=target.name))
     sites = Sites.of_grid(field["lat"].values, field["lon"].values)
-    return Record(
-        field["time"].values, sites.from_frame(field.values), sites, field.attrs["credits"]
-    )
+    return Record(field["time"].values, sites.from_frame(field.values), sites, field.attrs["credits"])
 
 
 def _require_years(months: NDArray, periods: job.Periods, where: str) -> None:

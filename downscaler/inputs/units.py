@@ -85,8 +85,7 @@ def precipitation_factor(units: str, stamps: Stamps, *, ecmwf: bool, where: str)
         return amount.m_as("mm/day") * ones
     if not amount.check("[length]"):
         raise InputError(
-            f"{where}: '{units}' is no unit of precipitation. "
-            "Give the right one in the job, such as `units: mm/day`."
+            f"{where}: '{units}' is no unit of precipitation. Give the right one in the job, such as `units: mm/day`."
         )
     depth = amount.m_as("mm")
     if per_month:
@@ -103,10 +102,7 @@ def precipitation_factor(units: str, stamps: Stamps, *, ecmwf: bool, where: str)
 
 def checked_precipitation(values: NDArray, where: str, share: NDArray | None = None) -> NDArray:
     """Monthly mm/day with the rounding noise below zero removed. `share` is of the month, if not all."""
-    lowest, highest = (
-        np.nanmin(values, initial=0),
-        np.nanmax(values if share is None else values * share, initial=0),
-    )
+    lowest, highest = (np.nanmin(values, initial=0), np.nanmax(values if share is None else values * share, initial=0))
     if lowest < -0.02 or highest > WETTEST_MONTH:
         raise InputError(
             f"{where}: a monthly mean of {lowest if lowest < -0.02 else highest:.4g} mm/day is "

@@ -27,9 +27,7 @@ def raw_inputs(features: Features, *, paper: bool) -> dict[str, NDArray]:
     """By name: [month, site] for a local predictor, [month, 1] for each score of any other."""
     inputs = {}
     for number, group in enumerate(features.groups):
-        label = group.label + f" ({number + 1})" * any(
-            group.label == g.label for g in features.groups[:number]
-        )
+        label = group.label + f" ({number + 1})" * any(group.label == g.label for g in features.groups[:number])
         if group.to_sites is not None:
             inputs[label] = features.at_sites(group, with_cycle=paper)
             continue
@@ -56,25 +54,16 @@ class Frame:
         if paper:
             level, valid = np.ones_like(seasons.mean), np.ma.masked_invalid(data.latent)
             seasons = Seasons(
-                level * np.ma.filled(valid.mean(axis), 0),
-                level * (np.ma.filled(valid.std(axis), 0) + 1e-9),
+                level * np.ma.filled(valid.mean(axis), 0), level * (np.ma.filled(valid.std(axis), 0) + 1e-9)
             )
         inputs = raw_inputs(data.features, paper=paper).values()
         axis = axis if paper else 0
         centres = tuple(np.atleast_1d(values.mean(axis)) for values in inputs)
-        return cls(
-            paper,
-            seasons,
-            centres,
-            tuple(np.atleast_1d(values.std(axis)) + 1e-12 for values in inputs),
-        )
+        return cls(paper, seasons, centres, tuple(np.atleast_1d(values.std(axis)) + 1e-12 for values in inputs))
 
     def inputs(self, features: Features) -> list[NDArray]:
         raw = raw_inputs(features, paper=self.paper).values()
-        return [
-            (values - centre) / size
-            for values, centre, size in zip(raw, self.centres, self.sizes, strict=True)
-        ]
+        return [(values - centre) / size for values, centre, size in zip(raw, self.centres, self.sizes, strict=True)]
 
 
 def stratified(values: NDArray, options: job.Method) -> NDArray:
@@ -82,9 +71,7 @@ def stratified(values: NDArray, options: job.Method) -> NDArray:
     if options.sample is None:
         return values
     luck = np.where(np.isnan(values), np.inf, stream("sample").random(values.shape))
-    turn = (
-        luck.argsort(axis=0).argsort(axis=0) + luck
-    )  # each site's first, then each site's second...
+    turn = luck.argsort(axis=0).argsort(axis=0) + luck  # each site's first, then each site's second...
     keep = np.zeros(values.size, dtype=bool)
     keep[turn.argsort(axis=None)[: max(options.sample, 2 * values.shape[1])]] = True
     return np.where(keep.reshape(values.shape), values, np.nan)
@@ -126,26 +113,19 @@ class AdditiveGp(Method):
         for values, curve, (low, high) in zip(
             self.frame.inputs(features), self.curves.of_inputs, self.spans, strict=True
         ):
-            position = ((values - low) / (high - low) * (CURVE_POINTS - 1)).clip(
-                0, CURVE_POINTS - 1.001
-            )
+            position = ((values - low) / (high - low) * (CURVE_POINTS - 1)).clip(0, CURVE_POINTS - 1.001)
             row = position.astype(int)
             if row.shape[1] == 1:
                 below, above = curve[row[:, 0]], curve[row[:, 0] + 1]
             else:
-                below, above = (
-                    np.take_along_axis(curve, row, 0),
-                    np.take_along_axis(curve, row + 1, 0),
-                )
+                below, above = (np.take_along_axis(curve, row, 0), np.take_along_axis(curve, row + 1, 0))
             yield below + (position - row).astype(curve.dtype) * (above - below)
 
     def _time_term(self, features: Features) -> NDArray:
         """The time kernel knows the weather of its training months, and forgets even the seasons far
         from them. So all but real months near them get its mean seasonal cycle."""
         time, first = self.curves.time, self.training_months[0] - TIME_REACH
-        cycle = np.nan_to_num(
-            monthly_mean(time[self.training_months - first], self.training_months)
-        )
+        cycle = np.nan_to_num(monthly_mean(time[self.training_months - first], self.training_months))
         rows = features.months - first
         near = features.real & (rows >= 0) & (rows < len(time))
         term = cycle[features.months % 12].astype(float)
@@ -157,16 +137,12 @@ class AdditiveGp(Method):
         terms = {"time": self._time_term(data.features), "site": self.curves.constant}
         variances = {name: values.var() for name, values in terms.items()}
         variances |= {
-            name: term.var(axis=0).mean()
-            for name, term in zip(names, self.input_terms(data.features), strict=True)
+            name: term.var(axis=0).mean() for name, term in zip(names, self.input_terms(data.features), strict=True)
         }
         return {name: float(variance / np.nanvar(target)) for name, variance in variances.items()}
 
     def describe(self) -> dict[str, Any]:
-        return {
-            "form": "paper" if self.frame.paper else "anomalies",
-            "variance_by_feature": self.variance,
-        }
+        return {"form": "paper" if self.frame.paper else "anomalies", "variance_by_feature": self.variance}
 
     def maps(self) -> dict[str, NDArray]:
         return self.read_outs

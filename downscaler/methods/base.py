@@ -113,17 +113,13 @@ def year_blocks(months: NDArray, count: int = INNER_FOLDS) -> list[NDArray]:
 def knows(values: NDArray, months: NDArray) -> NDArray:
     """[site]: whether these data hold each calendar month at the site, so that a fit there means something."""
     valid = np.isfinite(values)
-    return np.all(
-        [valid[months % 12 == month].any(axis=0) for month in np.unique(months % 12)], axis=0
-    )
+    return np.all([valid[months % 12 == month].any(axis=0) for month in np.unique(months % 12)], axis=0)
 
 
 def predictable(data: Training) -> NDArray:
     """[month, site]: whether the other blocks of years know the site. A short record may lie in one block."""
     blocks = year_blocks(data.months)
-    return np.concatenate(
-        [np.tile(knows(data.latent[~b], data.months[~b]), (b.sum(), 1)) for b in blocks]
-    )
+    return np.concatenate([np.tile(knows(data.latent[~b], data.months[~b]), (b.sum(), 1)) for b in blocks])
 
 
 def held_out_predictions(refit: Callable[[Training], Method], data: Training, map_: Map) -> HeldOut:

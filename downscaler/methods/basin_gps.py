@@ -32,7 +32,8 @@ class WholeBasin(AdditiveGp):
         regimes, read_outs = cls.regimes(data, options)
         if (most := max(regime.trains_on.sum() for regime in regimes)) > MOST_SITES:
             raise InputError(
-                f"{options.name} fits at most {MOST_SITES:,} sites in one GP, not {most:,}. Use modal, or a smaller region."
+                f"{options.name} fits at most {MOST_SITES:,} sites in one GP, not {most:,}. Use "
+                "modal, or a smaller region."
             )
         fits = list(map_(partial(cls.optimise, data, options), regimes))
         model = cls.assemble(data, options, regimes, [curves for _, curves, _ in fits])
@@ -41,12 +42,8 @@ class WholeBasin(AdditiveGp):
         return model, held_out_predictions(refit, data, map_)
 
     @classmethod
-    def regimes(
-        cls, data: Training, options: job.Method
-    ) -> tuple[list[Regime], dict[str, NDArray]]:
-        return [
-            Regime("the basin", np.ones(len(data.sites), dtype=bool), np.ones(len(data.sites)))
-        ], {}
+    def regimes(cls, data: Training, options: job.Method) -> tuple[list[Regime], dict[str, NDArray]]:
+        return [Regime("the basin", np.ones(len(data.sites), dtype=bool), np.ones(len(data.sites)))], {}
 
     @classmethod
     def optimise(
@@ -58,11 +55,7 @@ class WholeBasin(AdditiveGp):
 
     @classmethod
     def condition(
-        cls,
-        options: job.Method,
-        regimes: list[Regime],
-        parameters: list[list[NDArray]],
-        data: Training,
+        cls, options: job.Method, regimes: list[Regime], parameters: list[list[NDArray]], data: Training
     ) -> Self:
         """The posterior on other data, with the kernel as it was fitted."""
         curves = []
@@ -78,9 +71,7 @@ class WholeBasin(AdditiveGp):
 
         frame = Frame.fit(data, paper=options.form == "paper", by_site=False)
         target = stratified(_target(frame, data), options)
-        static = [
-            (values - values.mean()) / (values.std() + 1e-12) for values in data.static.values()
-        ]
+        static = [(values - values.mean()) / (values.std() + 1e-12) for values in data.static.values()]
         places = np.column_stack([data.sites.lat, data.sites.lon, *static])
         gp = LowRankGPR(
             np.where(regime.trains_on, target, np.nan), data.months, frame.inputs(data.features), places,
@@ -89,26 +80,14 @@ class WholeBasin(AdditiveGp):
         return gp, frame
 
     @classmethod
-    def assemble(
-        cls, data: Training, options: job.Method, regimes: list[Regime], parts: list[Curves]
-    ) -> Self:
+    def assemble(cls, data: Training, options: job.Method, regimes: list[Regime], parts: list[Curves]) -> Self:
         frame = Frame.fit(data, paper=options.form == "paper", by_site=False)
         blended = (
-            sum(
-                getattr(part, name) * regime.share
-                for part, regime in zip(parts, regimes, strict=True)
-            )
+            sum(getattr(part, name) * regime.share for part, regime in zip(parts, regimes, strict=True))
             for name in ("constant", "time", "of_inputs")
         )
         spans = np.array([curve_grid(values)[[0, -1]] for values in frame.inputs(data.features)])
-        model = cls(
-            frame,
-            Curves(*(np.asarray(part, np.float32) for part in blended)),
-            spans,
-            data.months,
-            {},
-            {},
-        )
+        model = cls(frame, Curves(*(np.asarray(part, np.float32) for part in blended)), spans, data.months, {}, {})
         model = replace(model, variance=model.term_variances(data, _target(frame, data)))
         if frame.paper:
             return model
@@ -125,25 +104,15 @@ class NonStationary(WholeBasin):
 @dataclass(frozen=True)
 class Cluster(WholeBasin):
     @classmethod
-    def regimes(
-        cls, data: Training, options: job.Method
-    ) -> tuple[list[Regime], dict[str, NDArray]]:
+    def regimes(cls, data: Training, options: job.Method) -> tuple[list[Regime], dict[str, NDArray]]:
         """A site that belongs to no regime trains none, and gets their predictions by membership."""
         shares = memberships(data.latent, data.months, options.clusters)
         nearest = np.arange(len(shares))[:, None] == shares.argmax(axis=0)
-        core = nearest & (shares >= options.threshold) | (
-            shares == shares.max(axis=1, keepdims=True)
-        )
+        core = nearest & (shares >= options.threshold) | (shares == shares.max(axis=1, keepdims=True))
         blend = np.where(core.any(axis=0), nearest, shares)
-        regimes = [
-            Regime(f"regime {number + 1}", *pair)
-            for number, pair in enumerate(zip(core, blend, strict=True))
-        ]
+        regimes = [Regime(f"regime {number + 1}", *pair) for number, pair in enumerate(zip(core, blend, strict=True))]
         belongs = shares.max(axis=0) >= options.threshold
-        return regimes, {
-            "regime": (shares.argmax(axis=0) + 1.0) * belongs,
-            "regime_membership": shares.max(axis=0),
-        }
+        return regimes, {"regime": (shares.argmax(axis=0) + 1.0) * belongs, "regime_membership": shares.max(axis=0)}
 
 
 def _target(frame: Frame, data: Training) -> NDArray:

@@ -10,14 +10,7 @@ from scipy.special import ndtri
 from downscaler import job
 from downscaler.errors import FitError
 from downscaler.inputs.target import Record
-from downscaler.methods.base import (
-    INNER_FOLDS,
-    FunctionUncertainty,
-    Map,
-    Method,
-    Training,
-    predictable,
-)
+from downscaler.methods.base import INNER_FOLDS, FunctionUncertainty, Map, Method, Training, predictable
 from downscaler.methods.noise import Noise
 from downscaler.methods.registry import method_named
 from downscaler.metrics.cycles import spread_cycle, trusted_monthly_means
@@ -49,13 +42,7 @@ class Emulator:
 
     @classmethod
     def fit(
-        cls,
-        record: Record,
-        warp: Warp,
-        features: Features,
-        static: dict[str, NDArray],
-        options: job.Method,
-        map_: Map,
+        cls, record: Record, warp: Warp, features: Features, static: dict[str, NDArray], options: job.Method, map_: Map
     ) -> "Emulator":
         months = record.months
         data = Training(warp.forward(record.values), features, record.sites, static, warp)
@@ -68,33 +55,20 @@ class Emulator:
             held_out = np.where(fair, held_out, method.predict(features))
         residuals = data.latent - held_out
         offset = trusted_monthly_means(residuals, months) * (options.form != "paper")
-        accounted = (
-            0.0 if unseen.variance is None else spread_cycle(np.sqrt(unseen.variance), months) ** 2
-        )
+        accounted = 0.0 if unseen.variance is None else spread_cycle(np.sqrt(unseen.variance), months) ** 2
         noise = Noise.fit(residuals - offset[months % 12], months, record.sites, accounted)
         offset = _with_dry_months(offset, record, held_out, noise.variance + accounted, warp)
         posterior = method.uncertainty(features)
-        if (
-            posterior and unseen.variance is not None
-        ):  # a fit is surer of the months that it has seen
-            posterior = _Widened(
-                posterior, float(unseen.variance.mean() / (posterior.variance().mean() + 1e-30))
-            )
-        trial = Latent(
-            months, (held_out + offset[months % 12]).astype(np.float32), posterior, noise
-        )
+        if posterior and unseen.variance is not None:  # a fit is surer of the months that it has seen
+            posterior = _Widened(posterior, float(unseen.variance.mean() / (posterior.variance().mean() + 1e-30)))
+        trial = Latent(months, (held_out + offset[months % 12]).astype(np.float32), posterior, noise)
         return cls(method, Scatter(warp, offset, noise, _basin_gain(trial, warp, record)))
 
     def given(self, features: Features) -> "Latent":
         mean = self.method.predict(features) + self.scatter.offset[features.months % 12]
         if not np.isfinite(mean).all():
             raise FitError("The model's prediction is not finite. Nothing was written.")
-        return Latent(
-            features.months,
-            mean.astype(np.float32),
-            self.method.uncertainty(features),
-            self.scatter.noise,
-        )
+        return Latent(features.months, mean.astype(np.float32), self.method.uncertainty(features), self.scatter.noise)
 
 
 @dataclass(frozen=True)
@@ -109,9 +83,7 @@ class Latent:
     @cached_property
     def spread(self) -> NDArray:
         variance = self.noise.variance[self.months % 12]
-        return np.sqrt(variance + self.posterior.variance() if self.posterior else variance).astype(
-            np.float32
-        )
+        return np.sqrt(variance + self.posterior.variance() if self.posterior else variance).astype(np.float32)
 
     def draw(self, key: Key) -> NDArray:
         """One function from the posterior for the whole series, plus noise."""
@@ -134,16 +106,12 @@ class _Widened(FunctionUncertainty):
         return self.ratio**0.5 * self.posterior.draw(rng)
 
 
-def _with_dry_months(
-    offset: NDArray, record: Record, predicted: NDArray, variance: NDArray, warp: Warp
-) -> NDArray:
+def _with_dry_months(offset: NDArray, record: Record, predicted: NDArray, variance: NDArray, warp: Warp) -> NDArray:
     """Where a calendar month is often dry, move its mean so that members are dry as often."""
     months, valid = record.months, np.isfinite(record.values)
     dry_share = monthly_mean(np.where(valid, record.values == 0, np.nan), months)
     signal = monthly_mean(monthly_anomalies(predicted, months) ** 2, months)
-    wanted = warp.forward(np.zeros(1)) - ndtri(dry_share.clip(0.01, 0.995)) * np.sqrt(
-        variance + signal
-    )
+    wanted = warp.forward(np.zeros(1)) - ndtri(dry_share.clip(0.01, 0.995)) * np.sqrt(variance + signal)
     return np.where(dry_share >= _OFTEN_DRY, wanted - monthly_mean(predicted, months), offset)
 
 
@@ -155,22 +123,13 @@ def _basin_gain(unseen: Latent, warp: Warp, record: Record) -> float:
     """
 
     def log_basin(values: NDArray) -> NDArray:
-        return np.log(
-            area_mean(np.where(np.isnan(record.values), np.nan, values), record.sites.area)
-            + warp.offset
-        )
+        return np.log(area_mean(np.where(np.isnan(record.values), np.nan, values), record.sites.area) + warp.offset)
 
-    drawn = [
-        log_basin(warp.back(unseen.draw(("basin", number)))) for number in range(_TRIAL_MEMBERS)
-    ]
+    drawn = [log_basin(warp.back(unseen.draw(("basin", number)))) for number in range(_TRIAL_MEMBERS)]
     errors = log_basin(record.values) - np.mean(drawn, axis=0)
-    errors -= seasonal_mean(errors, record.months)[
-        season_of(record.months)
-    ]  # a factor removes this
+    errors -= seasonal_mean(errors, record.months)[season_of(record.months)]  # a factor removes this
     # As for the noise, the errors of fits on fewer years are scaled down to those of the full fit.
-    errors *= np.sqrt(
-        np.mean(unseen.spread**2) / np.nanmean((warp.forward(record.values) - unseen.mean) ** 2)
-    )
+    errors *= np.sqrt(np.mean(unseen.spread**2) / np.nanmean((warp.forward(record.values) - unseen.mean) ** 2))
     errors /= np.std(drawn, axis=0, ddof=1) + 1e-6
     log_gain = np.log(np.quantile(np.abs(errors), 0.9) / ndtri(0.95) + 1e-6)
     chance = 1.5 / len(errors)  # about twice the sampling variance of log_gain

@@ -13,15 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from downscaler import job
-from downscaler.methods.base import (
-    HeldOut,
-    Map,
-    Method,
-    Training,
-    held_out_predictions,
-    on_a_worker,
-    year_blocks,
-)
+from downscaler.methods.base import HeldOut, Map, Method, Training, held_out_predictions, on_a_worker, year_blocks
 from downscaler.methods.kernels import distances
 from downscaler.methods.reduced import Reduction
 from downscaler.predictors.features import Features
@@ -60,30 +52,19 @@ class Learner(Method):
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         _, x, y = Reduction.fit(data, modes=_MODES, variance=VARIANCE)
         error = partial(cls.error, x, y, year_blocks(data.months, FOLDS))
-        study = optuna.create_study(
-            sampler=optuna.samplers.TPESampler(seed=0, n_startup_trials=8, constant_liar=True)
-        )
+        study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=0, n_startup_trials=8, constant_liar=True))
         for done in range(0, options.trials, _TRIALS_AT_ONCE):
             trials = [study.ask() for _ in range(min(_TRIALS_AT_ONCE, options.trials - done))]
             for trial in trials:
                 cls.suggest(trial)
-            for trial, value in zip(
-                trials, map_(error, [trial.params for trial in trials]), strict=True
-            ):
+            for trial, value in zip(trials, map_(error, [trial.params for trial in trials]), strict=True):
                 study.tell(trial, value)
         fit = partial(cls.on, study.best_params)
         return on_a_worker(map_, fit, data), held_out_predictions(fit, data, map_)
 
     @classmethod
-    def error(
-        cls, x: NDArray, y: NDArray, blocks: list[NDArray], settings: dict[str, Any]
-    ) -> float:
-        return float(
-            sum(
-                ((cls.apply(cls.learn(x[~b], y[~b], settings), x[b]) - y[b]) ** 2).sum()
-                for b in blocks
-            )
-        )
+    def error(cls, x: NDArray, y: NDArray, blocks: list[NDArray], settings: dict[str, Any]) -> float:
+        return float(sum(((cls.apply(cls.learn(x[~b], y[~b], settings), x[b]) - y[b]) ** 2).sum() for b in blocks))
 
     @classmethod
     def on(cls, settings: dict[str, Any], data: Training) -> Self:
@@ -91,9 +72,7 @@ class Learner(Method):
         return cls(reduction, settings, cls.learn(x, y, settings))
 
     def predict(self, features: Features) -> NDArray:
-        return self.reduction.restore(
-            self.apply(self.arrays, self.reduction.inputs(features)), features
-        )
+        return self.reduction.restore(self.apply(self.arrays, self.reduction.inputs(features)), features)
 
     def describe(self) -> dict[str, Any]:
         return {"principal_components": self.reduction.components.shape[1], **self.settings}
@@ -119,26 +98,13 @@ class Svr(Learner):
         kernel, sizes = np.exp(-settings["gamma"] * distances(x, x) ** 2), y.std(axis=0) + 1e-12
         weights, intercepts = np.zeros_like(y), np.zeros(y.shape[1])
         for mode, size in enumerate(sizes):
-            svr = SVR(kernel="precomputed", C=settings["C"], epsilon=settings["epsilon"]).fit(
-                kernel, y[:, mode] / size
-            )
-            weights[svr.support_, mode], intercepts[mode] = (
-                svr.dual_coef_[0] * size,
-                svr.intercept_[0] * size,
-            )
-        return {
-            "points": x,
-            "gamma": np.array(settings["gamma"]),
-            "weights": weights,
-            "intercepts": intercepts,
-        }
+            svr = SVR(kernel="precomputed", C=settings["C"], epsilon=settings["epsilon"]).fit(kernel, y[:, mode] / size)
+            weights[svr.support_, mode], intercepts[mode] = (svr.dual_coef_[0] * size, svr.intercept_[0] * size)
+        return {"points": x, "gamma": np.array(settings["gamma"]), "weights": weights, "intercepts": intercepts}
 
     @staticmethod
     def apply(arrays: Arrays, x: NDArray) -> NDArray:
-        return (
-            np.exp(-arrays["gamma"] * distances(x, arrays["points"]) ** 2) @ arrays["weights"]
-            + arrays["intercepts"]
-        )
+        return np.exp(-arrays["gamma"] * distances(x, arrays["points"]) ** 2) @ arrays["weights"] + arrays["intercepts"]
 
 
 @dataclass(frozen=True)
@@ -161,15 +127,12 @@ class RandomForest(Learner):
         children = [
             root
             + np.where(
-                t.children_left[:, None] < 0,
-                np.arange(t.node_count)[:, None],
-                np.c_[t.children_left, t.children_right],
+                t.children_left[:, None] < 0, np.arange(t.node_count)[:, None], np.c_[t.children_left, t.children_right]
             )
             for root, t in zip(roots, trees, strict=False)
         ]
         joined = {
-            name: np.concatenate([getattr(tree, name) for tree in trees])
-            for name in ("feature", "threshold", "value")
+            name: np.concatenate([getattr(tree, name) for tree in trees]) for name in ("feature", "threshold", "value")
         }
         depth = np.array(max(tree.max_depth for tree in trees))
         return joined | {"roots": roots[:-1], "children": np.concatenate(children), "depth": depth}
@@ -204,10 +167,7 @@ class Mlp(Learner):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # the limit on steps is meant
             mlp.fit(x, _one_or_many(y))
-        layers = {
-            f"layer {n}": np.vstack(pair)
-            for n, pair in enumerate(zip(mlp.coefs_, mlp.intercepts_, strict=True))
-        }
+        layers = {f"layer {n}": np.vstack(pair) for n, pair in enumerate(zip(mlp.coefs_, mlp.intercepts_, strict=True))}
         return layers | {"tanh": np.array(settings["activation"] == "tanh")}
 
     @staticmethod

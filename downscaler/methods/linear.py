@@ -9,15 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from downscaler import job
-from downscaler.methods.base import (
-    HeldOut,
-    Map,
-    Method,
-    Training,
-    held_out_predictions,
-    on_a_worker,
-    year_blocks,
-)
+from downscaler.methods.base import HeldOut, Map, Method, Training, held_out_predictions, on_a_worker, year_blocks
 from downscaler.methods.reduced import Reduction
 from downscaler.predictors.features import Features
 from downscaler.storage import Array
@@ -66,10 +58,7 @@ class Pls(_Linear):
         blocks, groups = year_blocks(data.months), data.features.groups
         path = PlsPath.fit(x, y, blocks, components)
         # A predictor's VIP is that of all its columns, whose squares average one over the predictors.
-        importance = [
-            float(np.sqrt(len(groups) * (path.vip[g.columns] ** 2).sum() / x.shape[1]))
-            for g in groups
-        ]
+        importance = [float(np.sqrt(len(groups) * (path.vip[g.columns] ** 2).sum() / x.shape[1])) for g in groups]
         kept = np.repeat(np.array(importance) > LEAST_VIP, [group.count for group in groups])
         if not kept.all():
             path = PlsPath.fit(x[:, kept], y, blocks, components)
@@ -77,9 +66,7 @@ class Pls(_Linear):
         coefficients[kept] = path.coefficients
         labelled = {group.label: value for group, value in zip(groups, importance, strict=True)}
         quality = {name: getattr(path, name).tolist() for name in ("q2_cum", "r2x_cum", "r2y_cum")}
-        return cls(
-            reduction, coefficients, {"components": len(path.q2_cum), "vip": labelled, **quality}
-        )
+        return cls(reduction, coefficients, {"components": len(path.q2_cum), "vip": labelled, **quality})
 
 
 @dataclass(frozen=True)
@@ -93,27 +80,17 @@ class PlsPath:
     r2y_cum: NDArray
 
     @classmethod
-    def fit(
-        cls, x: NDArray, y: NDArray, blocks: list[NDArray], components: int | None
-    ) -> "PlsPath":
+    def fit(cls, x: NDArray, y: NDArray, blocks: list[NDArray], components: int | None) -> "PlsPath":
         """Without `components`, the number with the least held-out error."""
-        most = min(
-            components or _MOST_COMPONENTS,
-            *(np.linalg.matrix_rank(x[~b] - x[~b].mean(axis=0)) for b in blocks),
-        )
+        most = min(components or _MOST_COMPONENTS, *(np.linalg.matrix_rank(x[~b] - x[~b].mean(axis=0)) for b in blocks))
         press = sum(
-            _squared_errors(
-                _pls(x[~b], y[~b], most), x[b] - x[~b].mean(axis=0), y[b] - y[~b].mean(axis=0)
-            )
+            _squared_errors(_pls(x[~b], y[~b], most), x[b] - x[~b].mean(axis=0), y[b] - y[~b].mean(axis=0))
             for b in blocks
         )
         count = most if components else int(np.argmin(press)) + 1
         pls, x, y = _pls(x, y, count), x - x.mean(axis=0), y - y.mean(axis=0)
         left = np.r_[(y**2).sum(), _squared_errors(pls, x, y)]
-        explained, of_x = (
-            -np.diff(left),
-            (pls.x_scores_**2).sum(axis=0) * (pls.x_loadings_**2).sum(axis=0),
-        )
+        explained, of_x = (-np.diff(left), (pls.x_scores_**2).sum(axis=0) * (pls.x_loadings_**2).sum(axis=0))
         return cls(
             pls.x_rotations_ @ pls.y_loadings_.T,
             np.sqrt(x.shape[1] * pls.x_weights_**2 @ explained / explained.sum()),

@@ -77,12 +77,7 @@ class Modal(Method):
         # The target has lost its seasonal mean, so the basis must lose its own.
         basis_cycle = mean_cycle(basis, months)
         block_of_column = np.repeat(np.arange(len(blocks)), [block.shape[1] for block in blocks])
-        model = ModeGPs(
-            basis - basis_cycle[months % 12],
-            block_of_column,
-            anomalies @ patterns.T / spread,
-            free=free,
-        )
+        model = ModeGPs(basis - basis_cycle[months % 12], block_of_column, anomalies @ patterns.T / spread, free=free)
         model.optimise()
         weights, root, _ = model.posterior()
         return cls(
@@ -91,18 +86,13 @@ class Modal(Method):
         )  # fmt: skip
 
     def basis(self, features: Features) -> NDArray:
-        return (
-            np.hstack(basis_blocks(features, self.inducing))
-            - self.basis_cycle[features.months % 12]
-        )
+        return np.hstack(basis_blocks(features, self.inducing)) - self.basis_cycle[features.months % 12]
 
     def score_variances(self, basis: NDArray) -> NDArray:
         return np.column_stack([((basis @ root) ** 2).sum(axis=1) for root in self.weights_root])
 
     def predict(self, features: Features) -> NDArray:
-        return self.seasons.restore(
-            self.basis(features) @ self.weights.T @ self.patterns, features.months
-        )
+        return self.seasons.restore(self.basis(features) @ self.weights.T @ self.patterns, features.months)
 
     def uncertainty(self, features: Features) -> FunctionUncertainty:
         return _Posterior(self, self.basis(features).astype(np.float32), features.months)
@@ -140,15 +130,10 @@ def basis_blocks(features: Features, inducing: NDArray | None) -> list[NDArray]:
     blocks = []
     for group in features.groups:
         scores = features.values[:, group.columns]
-        blocks += [
-            scores,
-            (scores[:, :_SEASONAL_SCORES, None] * season[:, None]).reshape(len(scores), -1),
-        ]
+        blocks += [scores, (scores[:, :_SEASONAL_SCORES, None] * season[:, None]).reshape(len(scores), -1)]
     if inducing is not None:
         lengthscale = _LENGTHSCALE * np.sqrt(len(features.groups))
-        among, across = (
-            matern32(distances(x, inducing) / lengthscale) for x in (inducing, features.values)
-        )
+        among, across = (matern32(distances(x, inducing) / lengthscale) for x in (inducing, features.values))
         blocks.append(across @ matrix_power(among, -0.5))
     return blocks
 
@@ -165,11 +150,7 @@ class _Fold:
         return self.seasons.restore(self.scores[:, :modes] @ self.patterns[:modes], self.months)
 
     def variance(self, modes: int) -> NDArray:
-        return (
-            self.variances[:, :modes]
-            @ self.patterns[:modes] ** 2
-            * self.seasons.scale[self.months % 12] ** 2
-        )
+        return self.variances[:, :modes] @ self.patterns[:modes] ** 2 * self.seasons.scale[self.months % 12] ** 2
 
 
 @dataclass(frozen=True)
@@ -188,8 +169,7 @@ def _validate(settings: Settings, data: Training, counts: tuple[int, ...], map_:
     chosen = int(np.argmax(errors <= _AS_GOOD * errors.min()))
     modes = counts[chosen]
     held_out = HeldOut(
-        np.concatenate([f.mean(modes) for f in folds]),
-        np.concatenate([f.variance(modes) for f in folds]),
+        np.concatenate([f.mean(modes) for f in folds]), np.concatenate([f.variance(modes) for f in folds])
     )
     return _Trial(replace(settings, modes=modes), errors[chosen], held_out)
 
@@ -198,9 +178,5 @@ def _fold(settings: Settings, data: Training, block: NDArray) -> _Fold:
     model = Modal.with_settings(settings, data.during(~block))
     basis = model.basis(data.features.during(block))
     return _Fold(
-        data.months[block],
-        model.seasons,
-        model.patterns,
-        basis @ model.weights.T,
-        model.score_variances(basis),
+        data.months[block], model.seasons, model.patterns, basis @ model.weights.T, model.score_variances(basis)
     )

@@ -39,9 +39,7 @@ class Noise:
     lasting: Array  # [12, k]: the seasonal mean's standard error, in units of the noise
 
     @classmethod
-    def fit(
-        cls, residuals: NDArray, months: NDArray, sites: Sites, accounted: NDArray | float
-    ) -> "Noise":
+    def fit(cls, residuals: NDArray, months: NDArray, sites: Sites, accounted: NDArray | float) -> "Noise":
         """From out-of-sample residuals, less the variance [12, site] that is drawn elsewhere."""
         total = spread_cycle(residuals, months)
         unit = residuals / total[months % 12]
@@ -52,9 +50,7 @@ class Noise:
         patterns, spread = patterns[:count], spread[:count]
         scores = filled @ patterns.T
         remainder = unit - scores @ patterns
-        local_share = (np.nansum(remainder**2, axis=0) / (np.nansum(unit**2, axis=0) + 1e-12)).clip(
-            0, 1
-        )
+        local_share = (np.nansum(remainder**2, axis=0) / (np.nansum(unit**2, axis=0) + 1e-12)).clip(0, 1)
         loadings = patterns * spread[:, None]
         loadings *= np.sqrt((1 - local_share) / ((loadings**2).sum(axis=0) + 1e-24))
         neighbours, weights = _smoother(np.nan_to_num(remainder), sites)
@@ -64,9 +60,7 @@ class Noise:
         fewer = 1 - 1 / INNER_FOLDS
         variance = np.maximum(total**2 - accounted, 0.25 * total**2)
         return cls(
-            np.sqrt(variance / (1 + (lasting**2).sum(axis=1, keepdims=True) / fewer)).astype(
-                np.float32
-            ),
+            np.sqrt(variance / (1 + (lasting**2).sum(axis=1, keepdims=True) / fewer)).astype(np.float32),
             loadings.astype(np.float32),
             lag_correlation(scores, months).clip(0, _LARGEST_MEMORY),
             neighbours,
@@ -82,9 +76,7 @@ class Noise:
     @cached_property
     def _local_matrix(self) -> sparse.csr_array:
         count, width = self.neighbours.shape
-        return sparse.csr_array(
-            (self.local.ravel(), self.neighbours.ravel(), width * np.arange(count + 1))
-        )
+        return sparse.csr_array((self.local.ravel(), self.neighbours.ravel(), width * np.arange(count + 1)))
 
     def draw(self, months: NDArray, key: Key) -> NDArray:
         """[month, site] float32. A month's noise does not depend on which others are asked for."""
@@ -99,9 +91,7 @@ class Noise:
                 noise[position - 1] = self._local(rng, _BLOCK)
         rng = stream(*key, "seasonal mean")
         terms = self.lasting.shape[1]
-        lasting = rng.standard_normal(
-            (terms, ranks), dtype=np.float32
-        ) @ self.patterns + self._local(rng, terms)
+        lasting = rng.standard_normal((terms, ranks), dtype=np.float32) @ self.patterns + self._local(rng, terms)
         scores = with_memory(white.reshape(-1, ranks), self.memory)[_BLOCK:]
         by_year = noise.reshape(-1, 12, sites)
         by_year += (scores @ self.patterns).reshape(by_year.shape)
@@ -112,9 +102,7 @@ class Noise:
         return noise.reshape(-1, sites)[slice(rows[0], rows[-1] + 1) if consecutive else rows]
 
     def _local(self, rng: np.random.Generator, count: int) -> NDArray:
-        return (
-            self._local_matrix @ rng.standard_normal((len(self.local), count), dtype=np.float32)
-        ).T
+        return (self._local_matrix @ rng.standard_normal((len(self.local), count), dtype=np.float32)).T
 
 
 def _smoother(remainder: NDArray, sites: Sites) -> tuple[NDArray, NDArray]:

@@ -10,14 +10,7 @@ from numpy.typing import NDArray
 
 from downscaler import job
 from downscaler.errors import InputError
-from downscaler.methods.base import (
-    HeldOut,
-    Map,
-    Method,
-    Training,
-    held_out_predictions,
-    on_a_worker,
-)
+from downscaler.methods.base import HeldOut, Map, Method, Training, held_out_predictions, on_a_worker
 from downscaler.metrics.warp import Warp
 from downscaler.months import first_days
 from downscaler.predictors.features import Features
@@ -52,14 +45,11 @@ class Qdm(Method):
         observed = warp.back(data.latent.copy()) + warp.offset
         coarse = np.where(np.isnan(observed), np.nan, _coarse(data.features, warp))
         ref, hist = (
-            xr.DataArray(v, {"time": time}, ("time", "site"), attrs={"units": "mm/d"})
-            for v in (observed, coarse)
+            xr.DataArray(v, {"time": time}, ("time", "site"), attrs={"units": "mm/d"}) for v in (observed, coarse)
         )
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about sites with no value in some calendar month
-            fitted = xsdba.QuantileDeltaMapping.train(
-                ref, hist, nquantiles=QUANTILES, kind="*", group="time.month"
-            ).ds
+            fitted = xsdba.QuantileDeltaMapping.train(ref, hist, nquantiles=QUANTILES, kind="*", group="time.month").ds
         fitted = fitted.reindex(month=np.arange(1, 13)).transpose("month", "quantiles", "site")
         return cls(warp, fitted["hist_q"].fillna(0).values, fitted["af"].fillna(1).values)
 

@@ -22,9 +22,7 @@ class Reduction:
     components: Array  # [feature, component]
 
     @classmethod
-    def fit(
-        cls, data: Training, *, modes: int, variance: float | None
-    ) -> tuple["Reduction", NDArray, NDArray]:
+    def fit(cls, data: Training, *, modes: int, variance: float | None) -> tuple["Reduction", NDArray, NDArray]:
         """Also returns the inputs and the outputs. `variance` is the share that the features' principal
         components keep; None keeps the features themselves."""
         from sklearn.decomposition import PCA
@@ -39,11 +37,7 @@ class Reduction:
             components = PCA(variance, svd_solver="full").fit(centred).components_.T
             components = components / np.sqrt((centred @ components).var(axis=0).sum())
         size = np.linalg.norm(spread)
-        return (
-            cls(seasons, patterns * size, cycle, components),
-            centred @ components,
-            anomalies @ patterns.T / size,
-        )
+        return (cls(seasons, patterns * size, cycle, components), centred @ components, anomalies @ patterns.T / size)
 
     def inputs(self, features: Features) -> NDArray:
         return (features.values - self.cycle[features.months % 12]) @ self.components

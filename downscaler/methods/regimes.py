@@ -17,11 +17,7 @@ def memberships(latent: NDArray, months: NDArray, count: int) -> NDArray:
     series = np.where(np.isnan(latent), mean_cycle(latent, months)[months % 12], latent).T
     centred = series - series.mean(axis=0)
     points = centred @ leading_patterns(centred, _COMPONENTS)[0].T
-    centres = (
-        KMeans(min(count, len(np.unique(points, axis=0))), n_init=4, random_state=0)
-        .fit(points)
-        .cluster_centers_
-    )
+    centres = KMeans(min(count, len(np.unique(points, axis=0))), n_init=4, random_state=0).fit(points).cluster_centers_
     for _ in range(_SWEEPS):
         nearness = 1 / (distances(centres, points) ** 2 + 1e-12)
         shares = nearness / nearness.sum(axis=0)

@@ -39,33 +39,20 @@ class SingleLocation(AdditiveGp):
         frame = Frame.fit(data, paper=options.form == "paper", by_site=True)
         target = stratified(frame.seasons.remove(data.latent, data.months), options)
         sites = range(len(data.sites))
-        problem = Problem(
-            target, data.months, frame.inputs(data.features), list(map(data.sites.name, sites))
-        )
+        problem = Problem(target, data.months, frame.inputs(data.features), list(map(data.sites.name, sites)))
         sample = problem.at(slice(None, None, -(-len(sites) // _SITES_FOR_START)))
         shared = on_a_worker(map_, partial(shared_parameters, frame.paper), sample)
         grids = np.array([curve_grid(values) for values in problem.inputs])
-        parts = [
-            problem.at(slice(first, first + _SITES_PER_TASK)) for first in sites[::_SITES_PER_TASK]
-        ]
+        parts = [problem.at(slice(first, first + _SITES_PER_TASK)) for first in sites[::_SITES_PER_TASK]]
         fitted = map_(partial(_fit_part, shared, frame.paper, grids), parts)
         time, curves, unseen = (np.concatenate(each, axis=-1) for each in zip(*fitted, strict=True))
-        model = cls(
-            frame,
-            Curves(np.zeros(len(sites)), time, curves),
-            grids[:, [0, -1]],
-            data.months,
-            {},
-            {},
-        )
+        model = cls(frame, Curves(np.zeros(len(sites)), time, curves), grids[:, [0, -1]], data.months, {}, {})
         model = replace(model, variance=model.term_variances(data, target))
         return model, HeldOut(frame.seasons.restore(unseen, data.months))
 
 
 def first_guess(input_count: int, *, paper: bool) -> NDArray:
-    return np.log(
-        [0.3 if paper else 0.01, 1, 10, 0.4, *[0.5 / input_count] * input_count, *[3] * input_count]
-    )
+    return np.log([0.3 if paper else 0.01, 1, 10, 0.4, *[0.5 / input_count] * input_count, *[3] * input_count])
 
 
 def shared_parameters(paper: bool, sample: Problem) -> NDArray:
@@ -76,9 +63,7 @@ def shared_parameters(paper: bool, sample: Problem) -> NDArray:
 
     def average(parameters: NDArray) -> list[NDArray]:
         steps = [batch.step(parameters.repeat(len(batch.rows), axis=0))[:3] for batch in batches]
-        return [
-            np.concatenate(part).mean(axis=0, keepdims=True) for part in zip(*steps, strict=True)
-        ]
+        return [np.concatenate(part).mean(axis=0, keepdims=True) for part in zip(*steps, strict=True)]
 
     guess = first_guess(len(sample.inputs), paper=paper)
     # A term that the sample does without must stay alive, since other sites may need it.
@@ -94,21 +79,15 @@ def fit_sites(shared: NDArray, paper: bool, problem: Problem) -> list[tuple]:
         parameters, loss = minimise(batch.step, np.tile(shared, (len(batch.rows), 1)), prior)
         if not np.isfinite(loss).all():
             guess = first_guess(len(problem.inputs), paper=paper)
-            parameters, loss = minimise(
-                batch.step, np.where(np.isfinite(loss)[:, None], parameters, guess), prior
-            )
+            parameters, loss = minimise(batch.step, np.where(np.isfinite(loss)[:, None], parameters, guess), prior)
         if not np.isfinite(loss).all():
-            raise FitError(
-                f"The fit at {problem.names[done + np.isfinite(loss).argmin()]} diverged from both starts."
-            )
+            raise FitError(f"The fit at {problem.names[done + np.isfinite(loss).argmin()]} diverged from both starts.")
         fits.append((batch, parameters, loss))
         done += len(loss)
     return fits
 
 
-def _fit_part(
-    shared: NDArray, paper: bool, grids: NDArray, problem: Problem
-) -> tuple[NDArray, NDArray, NDArray]:
+def _fit_part(shared: NDArray, paper: bool, grids: NDArray, problem: Problem) -> tuple[NDArray, NDArray, NDArray]:
     """Held-out predictions use the shared kernel, which is not tuned to any one site's years."""
     months, blocks = problem.months, year_blocks(problem.months)
     times, curves, unseen = [], [], []
@@ -136,12 +115,7 @@ def _fit_part(
 
 
 def _leave_blocks_out(
-    inverse: NDArray,
-    values: NDArray,
-    rows: NDArray,
-    months: NDArray,
-    blocks: list[NDArray],
-    paper: bool,
+    inverse: NDArray, values: NDArray, rows: NDArray, months: NDArray, blocks: list[NDArray], paper: bool
 ) -> NDArray:
     """In closed form, a block's errors are (K⁻¹)_bb⁻¹ (K⁻¹ y)_b. The seasonal mean is refitted too."""
     predicted = np.zeros(len(months))

@@ -25,11 +25,7 @@ class Surface:
 
 
 def fit_surface(
-    gauges: dict[str, NDArray],
-    values: NDArray,
-    points: dict[str, NDArray],
-    metric: str,
-    errors: NDArray | float = 0.0,
+    gauges: dict[str, NDArray], values: NDArray, points: dict[str, NDArray], metric: str, errors: NDArray | float = 0.0
 ) -> Surface:
     """`gauges` and `points` hold `east`, `north` and any covariates. `auto` takes the metric with the
     least leave-one-out error."""
@@ -47,20 +43,14 @@ def fit_surface(
         model.minimise(f"the {name} surface", maxiter=200, ftol=1e-6)
         rmse[name] = float(scale * np.sqrt(np.mean((model.leave_one_out()[0] - model.values) ** 2)))
     best = min(rmse, key=lambda name: rmse[name])
-    relevance = dict(
-        zip(gauges, np.linalg.norm(models[best].kernel.factor(), axis=1).tolist(), strict=False)
-    )
+    relevance = dict(zip(gauges, np.linalg.norm(models[best].kernel.factor(), axis=1).tolist(), strict=False))
     (mean, variance), (unseen, unseen_variance) = (
         models[best].predict((new - centre) / size),
         models[best].leave_one_out(),
     )
     facts = {"metric": best, "leave_one_out_rmse": rmse, "relevance": relevance}
     return Surface(
-        level + scale * mean,
-        scale * np.sqrt(variance),
-        level + scale * unseen,
-        scale * np.sqrt(unseen_variance),
-        facts,
+        level + scale * mean, scale * np.sqrt(variance), level + scale * unseen, scale * np.sqrt(unseen_variance), facts
     )
 
 
@@ -75,9 +65,7 @@ class SpatialGev:
     surfaces: dict[str, Surface]
 
     @classmethod
-    def fit(
-        cls, gauges: dict[str, NDArray], maxima: NDArray, points: dict[str, NDArray], metric: str
-    ) -> "SpatialGev":
+    def fit(cls, gauges: dict[str, NDArray], maxima: NDArray, points: dict[str, NDArray], metric: str) -> "SpatialGev":
         """`maxima` are [year, gauge], with NaN for gaps."""
         estimates, influence = np.empty((3, maxima.shape[1])), np.zeros((3, *maxima.shape))
         for gauge, column in enumerate(maxima.T):
@@ -87,13 +75,9 @@ class SpatialGev:
             nudged = _to_parameters(moments + 1e-6 * of_years[:, 0])
             influence[:, known, gauge] = (nudged - estimates[:, [gauge]]) / 1e-6 / known.sum()
         surfaces = {}
-        for name, values, part in zip(
-            ("log_mean", "log_l_cv", "l_skewness"), estimates, influence, strict=True
-        ):
+        for name, values, part in zip(("log_mean", "log_l_cv", "l_skewness"), estimates, influence, strict=True):
             errors = part.T @ part
-            errors = _ERROR_CORRELATION_KEPT * errors + (1 - _ERROR_CORRELATION_KEPT) * np.diag(
-                errors.diagonal()
-            )
+            errors = _ERROR_CORRELATION_KEPT * errors + (1 - _ERROR_CORRELATION_KEPT) * np.diag(errors.diagonal())
             surfaces[name] = fit_surface(gauges, values, points, metric, errors)
         return cls(surfaces)
 
@@ -103,12 +87,7 @@ class SpatialGev:
         parts = []
         for rows in np.array_split(np.arange(count), 1 + count // 2000):
             gev = _drawn([(s.mean[rows], s.spread[rows]) for s in self.surfaces.values()])
-            parts.append(
-                [
-                    np.quantile(gev.level(period), [0.05, 0.5, 0.95], axis=0)
-                    for period in return_periods
-                ]
-            )
+            parts.append([np.quantile(gev.level(period), [0.05, 0.5, 0.95], axis=0) for period in return_periods])
         return np.concatenate(parts, axis=-1).swapaxes(0, 1)
 
     def log_scores(self, maxima: NDArray) -> dict[str, float]:
@@ -116,21 +95,11 @@ class SpatialGev:
         spatial, pooled = [], []
         for gauge, column in enumerate(maxima.T):
             own, others = column[np.isfinite(column)], np.delete(maxima, gauge, axis=1)
-            gev = _drawn(
-                [
-                    (s.held_out_mean[[gauge]], s.held_out_spread[[gauge]])
-                    for s in self.surfaces.values()
-                ]
-            )
+            gev = _drawn([(s.held_out_mean[[gauge]], s.held_out_spread[[gauge]]) for s in self.surfaces.values()])
             spatial.append(gev.density(own).mean(axis=0))
-            pooled.append(
-                Gev.of_moments(weighted_moments(others[np.isfinite(others)][None])[0]).density(own)
-            )
+            pooled.append(Gev.of_moments(weighted_moments(others[np.isfinite(others)][None])[0]).density(own))
         scores = {"spatial GEV": spatial, "one GEV for all gauges": pooled}
-        return {
-            name: float(-np.log(np.concatenate(parts) + 1e-12).mean())
-            for name, parts in scores.items()
-        }
+        return {name: float(-np.log(np.concatenate(parts) + 1e-12).mean()) for name, parts in scores.items()}
 
 
 def _to_parameters(moments: NDArray) -> NDArray:
@@ -141,9 +110,7 @@ def _to_parameters(moments: NDArray) -> NDArray:
 def _drawn(normals: list[tuple[NDArray, NDArray]]) -> Gev:
     """[draw, point]. All points share the draws, so that the maps are smooth."""
     white = stream("spatial GEV").standard_normal((3, _DRAWS // 2, 1))
-    log_mean, log_cv, skewness = (
-        m + s * np.r_[w, -w] for (m, s), w in zip(normals, white, strict=True)
-    )
+    log_mean, log_cv, skewness = (m + s * np.r_[w, -w] for (m, s), w in zip(normals, white, strict=True))
     b0, spread = np.exp(log_mean), np.exp(log_mean + log_cv)
     b1 = (spread + b0) / 2
     return Gev.of_moments(np.array([b0, b1, (skewness * spread + 6 * b1 - b0) / 6]))

@@ -16,9 +16,7 @@ def bma_weights(forecasts: NDArray, observed: NDArray) -> NDArray:
     weights, variance = np.full(len(forecasts), 1 / len(forecasts)), squares.mean(axis=1) + floor
     before = -np.inf
     for _ in range(_MOST_STEPS):
-        density = (weights / np.sqrt(variance))[:, None] * np.exp(
-            -0.5 * squares / variance[:, None]
-        ) + 1e-300
+        density = (weights / np.sqrt(variance))[:, None] * np.exp(-0.5 * squares / variance[:, None]) + 1e-300
         share = density / density.sum(axis=0)
         weights = share.mean(axis=1)
         variance = np.maximum((share * squares).sum(axis=1) / share.sum(axis=1), floor)

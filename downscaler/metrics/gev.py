@@ -58,21 +58,15 @@ class GeneralisedNormal:
     def of_moments(cls, moments: NDArray) -> "GeneralisedNormal":
         mean, spread, skew = _l_moments(moments)
         first = skew / 0.4886  # then the next terms of the inverse series
-        k = np.where(
-            np.abs(first) < 1e-5, 1e-5, -first * (1 + 0.0556 * first**2 + 0.009 * first**4)
-        )
+        k = np.where(np.abs(first) < 1e-5, 1e-5, -first * (1 + 0.0556 * first**2 + 0.009 * first**4))
         scale = spread * k * np.exp(-(k**2) / 2) / erf(k / 2)
         return cls(mean + scale / k * np.expm1(k**2 / 2), scale, k)
 
     def level(self, return_period: NDArray | float) -> NDArray:
-        return self.location - self.scale / self.k * np.expm1(
-            self.k * ndtri(1 / np.asarray(return_period))
-        )
+        return self.location - self.scale / self.k * np.expm1(self.k * ndtri(1 / np.asarray(return_period)))
 
     def exceedance(self, level: NDArray) -> NDArray:
-        return ndtr(
-            np.log(np.maximum(1 - self.k * (level - self.location) / self.scale, 1e-12)) / self.k
-        )
+        return ndtr(np.log(np.maximum(1 - self.k * (level - self.location) / self.scale, 1e-12)) / self.k)
 
 
 def _l_moments(moments: NDArray) -> tuple[NDArray, NDArray, NDArray]:
@@ -97,7 +91,5 @@ def weighted_moments(values: NDArray) -> tuple[NDArray, NDArray]:
         if r:
             terms = ordered * powers[r - 1] / (count - 1)
             sorted_influence += r * (terms.sum(axis=1, keepdims=True) - terms.cumsum(axis=1))
-        np.put_along_axis(
-            influence[r], order, sorted_influence - sorted_influence.mean(axis=1, keepdims=True), 1
-        )
+        np.put_along_axis(influence[r], order, sorted_influence - sorted_influence.mean(axis=1, keepdims=True), 1)
     return np.array([ordered @ power / count for power in powers]), influence

@@ -14,25 +14,17 @@ def crps(ordered: NDArray, observed: NDArray, *, fair: bool = True) -> NDArray:
     present = np.isfinite(ordered)
     count, known = np.maximum(present.sum(axis=0), 1), np.where(present, ordered, 0)
     ranks = np.arange(1, len(ordered) + 1, dtype=float)
-    pairs = 2 * np.einsum("i,i...->...", ranks, known) - (count + 1) * known.sum(
-        axis=0, dtype=float
-    )
+    pairs = 2 * np.einsum("i,i...->...", ranks, known) - (count + 1) * known.sum(axis=0, dtype=float)
     distance = (np.abs(known - observed) * present).sum(axis=0) / count
     return distance - pairs / (count * np.maximum(count - fair, 1))
 
 
 def quantile(ordered: NDArray, level: float, plotting: float = 0.0) -> NDArray:
     """Weibull's quantile by default, which a new value exceeds with just the stated chance."""
-    count = (
-        np.isfinite(ordered).sum(axis=0) if np.isnan(ordered[-1]).any() else np.array(len(ordered))
-    )
-    position = np.clip(
-        level * (count + 1 - 2 * plotting) + plotting - 1, 0, np.maximum(count - 1, 0)
-    )
+    count = np.isfinite(ordered).sum(axis=0) if np.isnan(ordered[-1]).any() else np.array(len(ordered))
+    position = np.clip(level * (count + 1 - 2 * plotting) + plotting - 1, 0, np.maximum(count - 1, 0))
     below, above = (
-        np.take_along_axis(ordered, np.broadcast_to(rank.astype(int), ordered.shape[1:])[None], 0)[
-            0
-        ]
+        np.take_along_axis(ordered, np.broadcast_to(rank.astype(int), ordered.shape[1:])[None], 0)[0]
         for rank in (np.floor(position), np.ceil(position))
     )
     return below + (position % 1).astype(ordered.dtype) * (above - below)
@@ -47,9 +39,7 @@ def covered(ordered: NDArray, observed: NDArray, level: float = 0.9) -> NDArray:
 def rank_share(ordered: NDArray, observed: NDArray, rng: np.random.Generator) -> NDArray:
     """The observation's rank among the members, from 0 to 1 and uniform if they are calibrated."""
     below, ties = (ordered < observed).sum(axis=0), (ordered == observed).sum(axis=0)
-    share = (below + rng.random(observed.shape) * (ties + 1)) / (
-        np.isfinite(ordered).sum(axis=0) + 1
-    )
+    share = (below + rng.random(observed.shape) * (ties + 1)) / (np.isfinite(ordered).sum(axis=0) + 1)
     return np.where(np.isnan(observed), np.nan, share)
 
 

@@ -33,11 +33,7 @@ class Warp:
 
         def likelihood(power: float) -> float:
             latent = cls(power, offset).forward(sample)
-            variance = (
-                np.nanvar(latent)
-                if pooled
-                else np.nanvar(monthly_anomalies(latent, months), axis=0)
-            )
+            variance = np.nanvar(latent) if pooled else np.nanvar(monthly_anomalies(latent, months), axis=0)
             return (power - 1) * log_sum - 0.5 * np.sum(counts * np.log(variance + 1e-12))
 
         return cls(float(max(_ANY_POWERS if pooled else _POWERS, key=likelihood)), offset)

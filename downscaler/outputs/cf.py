@@ -32,34 +32,27 @@ TEMPERATURE = {
 }
 GENERATED = "Generated sample data, not observations or climate projections."
 _EPOCH = np.datetime64("1850-01-01")
-_LIBRARIES = (
-    "downscaler",
-    "numpy",
-    "scipy",
-    "xarray",
-    "zarr",
-    "gpflow",
-    "tensorflow",
-    "xesmf",
-    "distributed",
-)
+_LIBRARIES = ("downscaler", "numpy", "scipy", "xarray", "zarr", "gpflow", "tensorflow", "xesmf", "distributed")
 _SECRETS = re.compile(r"(?<=://)[^/\s\"@]+@|(?<=[^\s\"])\?[\w-]+=[^\s\"]*")  # in URLs
 
 
 def time_axis(months: NDArray) -> xr.Dataset:
     edges = (first_days(np.c_[months, months + 1]) - _EPOCH) / np.timedelta64(1, "D")
-    attrs = {"standard_name": "time", "long_name": "time", "axis": "T", "bounds": "time_bnds",
-             "units": "days since 1850-01-01", "units_metadata": "leap_seconds: none", "calendar": "standard"}  # fmt: skip
-    return xr.Dataset(
-        coords={"time": ("time", edges[:, 0], attrs), "time_bnds": (("time", "bnds"), edges)}
-    )
+    attrs = {
+        "standard_name": "time",
+        "long_name": "time",
+        "axis": "T",
+        "bounds": "time_bnds",
+        "units": "days since 1850-01-01",
+        "units_metadata": "leap_seconds: none",
+        "calendar": "standard",
+    }
+    return xr.Dataset(coords={"time": ("time", edges[:, 0], attrs), "time_bnds": (("time", "bnds"), edges)})
 
 
 def labels(dim: str, texts: Sequence[str], long_name: str, **attrs: str) -> xr.Variable:
     """As characters, which xarray gives back as text. Unicode arrays stop netCDF-C."""
-    return xr.Variable(
-        dim, np.array(texts, dtype=object), {"long_name": long_name, **attrs}, {"dtype": "S1"}
-    )
+    return xr.Variable(dim, np.array(texts, dtype=object), {"long_name": long_name, **attrs}, {"dtype": "S1"})
 
 
 def numbers(dim: str, values: Any, long_name: str, units: str = "1", **attrs: str) -> xr.Variable:
@@ -77,11 +70,7 @@ def site_axes(sites: Sites) -> xr.Dataset:
     for position, (name, long_name, direction, axis) in enumerate(
         (("lat", "latitude", "north", "Y"), ("lon", "longitude", "east", "X"))
     ):
-        attrs = {
-            "standard_name": long_name,
-            "long_name": long_name,
-            "units": f"degrees_{direction}",
-        }
+        attrs = {"standard_name": long_name, "long_name": long_name, "units": f"degrees_{direction}"}
         values = (sites.frame_lat, sites.frame_lon)[position]
         if sites.is_rectilinear:
             edges = sites.edges[position]
@@ -90,15 +79,9 @@ def site_axes(sites: Sites) -> xr.Dataset:
         else:
             axes.coords[name] = sites.dims, values, attrs
     if sites.are_gauges:
-        axes.coords["station_id"] = labels(
-            "station", sites.names, "gauge id", cf_role="timeseries_id"
-        )
+        axes.coords["station_id"] = labels("station", sites.names, "gauge id", cf_role="timeseries_id")
     sphere = {"semi_major_axis": 6378137.0, "inverse_flattening": 298.257223563}
-    axes["crs"] = (
-        (),
-        np.int32(0),
-        {"grid_mapping_name": "latitude_longitude", "long_name": "WGS 84", **sphere},
-    )
+    axes["crs"] = ((), np.int32(0), {"grid_mapping_name": "latitude_longitude", "long_name": "WGS 84", **sphere})
     return axes
 
 
@@ -112,11 +95,7 @@ def region_axes(regions: Regions) -> xr.Dataset:
 
 def on_sites(sites: Sites, dims: tuple, values: NDArray, attrs: dict[str, Any]) -> xr.Variable:
     """[..., site] as maps, or as gauge series."""
-    return xr.Variable(
-        (*dims, *sites.dims),
-        sites.to_frame(values.astype(np.float32)),
-        attrs | {"grid_mapping": "crs"},
-    )
+    return xr.Variable((*dims, *sites.dims), sites.to_frame(values.astype(np.float32)), attrs | {"grid_mapping": "crs"})
 
 
 def without_secrets(text: str) -> str:
@@ -124,9 +103,7 @@ def without_secrets(text: str) -> str:
 
 
 def provenance(job: Job, credits: dict[str, dict[str, str]], regridder: str) -> dict[str, str]:
-    versions = {
-        name: found.version for name in _LIBRARIES for found in metadata.distributions(name=name)
-    }
+    versions = {name: found.version for name in _LIBRARIES for found in metadata.distributions(name=name)}
     attrs = {
         "Conventions": "CF-1.11",
         "source": f"downscaler {versions['downscaler']}, method {job.method.name}",
@@ -136,16 +113,12 @@ def provenance(job: Job, credits: dict[str, dict[str, str]], regridder: str) -> 
         "versions": json.dumps(versions),
         "regridder": regridder,
     }
-    return attrs | (
-        {"generated": GENERATED} if any("generated" in c for c in credits.values()) else {}
-    )
+    return attrs | ({"generated": GENERATED} if any("generated" in c for c in credits.values()) else {})
 
 
 def prepared(dataset: xr.Dataset) -> xr.Dataset:
     """With fill values only where CF allows them, and bounds kept out of the `coordinates` attribute."""
-    dataset = dataset.reset_coords(
-        [name for name in dataset.coords if str(name).endswith("_bnds")]
-    ).copy()
+    dataset = dataset.reset_coords([name for name in dataset.coords if str(name).endswith("_bnds")]).copy()
     for name, variable in dataset.variables.items():
         if name in dataset.dims or name in ("lat", "lon") or str(name).endswith("_bnds"):
             variable.encoding["_FillValue"] = None
@@ -162,12 +135,7 @@ def write_store(dataset: xr.Dataset, folder: Folder) -> None:
 
     files: dict[str, Any] = {}
     prepared(dataset).to_zarr(
-        MemoryStore(files),
-        zarr_format=2,
-        consolidated=True,
-        compute=False,
-        safe_chunks=False,
-        write_empty_chunks=True,
+        MemoryStore(files), zarr_format=2, consolidated=True, compute=False, safe_chunks=False, write_empty_chunks=True
     )  # type: ignore[call-overload]
     for name, content in files.items():
         folder[name] = content.to_bytes()

@@ -27,28 +27,18 @@ _MAPS = {
 
 
 def hindcast_dataset(sites: Sites, array: MemberArray, months: NDArray, draws: int) -> xr.Dataset:
-    dataset = (
-        cf.time_axis(months)
-        .merge(cf.site_axes(sites))
-        .assign_coords(realization=cf.realizations(draws))
-    )
+    dataset = cf.time_axis(months).merge(cf.site_axes(sites)).assign_coords(realization=cf.realizations(draws))
     dims = ("realization", "time", *sites.dims)
     dataset["pr"] = array.placeholder(draws, dims, cf.PRECIPITATION | {"grid_mapping": "crs"})
-    return dataset.assign_attrs(
-        title="Monthly precipitation predicted from the reanalysis for held-out years"
-    )
+    return dataset.assign_attrs(title="Monthly precipitation predicted from the reanalysis for held-out years")
 
 
-def maps_dataset(
-    sites: Sites, scores: dict[str, NDArray], read_outs: dict[str, NDArray]
-) -> xr.Dataset:
+def maps_dataset(sites: Sites, scores: dict[str, NDArray], read_outs: dict[str, NDArray]) -> xr.Dataset:
     dataset = cf.site_axes(sites)
     for name, values in (scores | read_outs).items():
         if name in _MAPS:
             finite = np.where(np.isfinite(values), values, np.nan)
-            dataset[name] = cf.on_sites(
-                sites, (), finite, dict(zip(("long_name", "units"), _MAPS[name], strict=True))
-            )
+            dataset[name] = cf.on_sites(sites, (), finite, dict(zip(("long_name", "units"), _MAPS[name], strict=True)))
     return dataset.assign_attrs(title="Skill on held-out years, by site")
 
 

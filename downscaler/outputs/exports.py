@@ -24,9 +24,7 @@ _MEMBER_COLUMNS = ("realization", "source_id", "variant_label", "draw", "weight"
 def as_text(name: object) -> object:
     """A leading apostrophe keeps a spreadsheet from taking a name for a formula."""
     return (
-        f"'{name}"
-        if isinstance(name, str) and name.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r"))
-        else name
+        f"'{name}" if isinstance(name, str) and name.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")) else name
     )
 
 
@@ -48,12 +46,8 @@ def write_csv(table: pd.DataFrame, path: Path) -> Path:
 def spanning_subset(folder: Folder, count: int) -> pd.DataFrame:
     """Members at evenly spaced weighted quantiles of the basin's mean in the last period, dry to wet."""
     series, extremes = (cf.open_store(folder / name) for name in ("series.zarr", "extremes.zarr"))
-    late = within(
-        cf.months_in(series), (int(extremes["period"][-1]), int(extremes["period_end"][-1]))
-    )
-    means = np.nanmean(
-        series["pr"].isel(region=0, time=late if late.any() else slice(None)).values, axis=1
-    )
+    late = within(cf.months_in(series), (int(extremes["period"][-1]), int(extremes["period_end"][-1])))
+    means = np.nanmean(series["pr"].isel(region=0, time=late if late.any() else slice(None)).values, axis=1)
     order = means.argsort()
     reach = np.cumsum(series["weight"].values[order])
     levels = (np.arange(count) + 0.5) / count
@@ -67,9 +61,7 @@ def spanning_subset(folder: Folder, count: int) -> pd.DataFrame:
 def write_members(folder: Folder, members: Sequence[int], units: Units, to: Path) -> list[Path]:
     """A CF NetCDF file of (time, lat, lon) for each member, with its run's temperature."""
     ensemble = cf.open_store(folder / "ensemble.zarr")
-    temperature = (
-        cf.open_store(folder / "temperature.zarr") if "temperature.zarr" in folder.names() else None
-    )
+    temperature = cf.open_store(folder / "temperature.zarr") if "temperature.zarr" in folder.names() else None
     paths = []
     for number in members:
         member = ensemble.isel(realization=number).load().drop_encoding()
@@ -102,18 +94,11 @@ def write_series(folder: Folder, members: Sequence[int], units: Units, to: Path)
     return paths
 
 
-def _write_rows(
-    path: Path, series: xr.Dataset, keys: dict[str, NDArray], blocks: Iterator[NDArray]
-) -> None:
+def _write_rows(path: Path, series: xr.Dataset, keys: dict[str, NDArray], blocks: Iterator[NDArray]) -> None:
     def line(cells: Sequence[object]) -> str:
-        return pd.DataFrame([list(map(as_text, cells))]).to_csv(
-            header=False, index=False, lineterminator="\n"
-        )
+        return pd.DataFrame([list(map(as_text, cells))]).to_csv(header=False, index=False, lineterminator="\n")
 
-    names, dates = (
-        series["region_name"].values,
-        first_days(cf.months_in(series)).astype("datetime64[D]"),
-    )
+    names, dates = (series["region_name"].values, first_days(cf.months_in(series)).astype("datetime64[D]"))
     # One format call per member is five times quicker than pandas' writer.
     rows = [f"{date}{',%.5g' * len(names)}\n" for date in dates]
     with whole_file(path) as partial, partial.open("w", encoding="utf-8") as file:
@@ -121,37 +106,25 @@ def _write_rows(
         for cells, values in zip(zip(*keys.values(), strict=True), blocks, strict=True):
             start = line(cells).removesuffix("\n").replace("%", "%%") + ","
             text = (start + start.join(rows)) % tuple(values.ravel().tolist())
-            file.write(
-                text.replace(",nan", ",")
-                if np.isnan(values).any() and ",nan" not in start
-                else text
-            )
+            file.write(text.replace(",nan", ",") if np.isnan(values).any() and ",nan" not in start else text)
 
 
 def write_change_factors(folder: Folder, to: Path) -> list[Path]:
     """Each horizon's monthly mean over the reference's: by region as CSV, by site as NetCDF."""
     extremes = cf.open_store(folder / "extremes.zarr")
-    factors = xr.Dataset(
-        {"crs": extremes["crs"]}, attrs=extremes.attrs | {"title": "Monthly change factors"}
-    )
+    factors = xr.Dataset({"crs": extremes["crs"]}, attrs=extremes.attrs | {"title": "Monthly change factors"})
     for name in ("pr_mean", "pr_mean_by_model", "region_pr_mean", "region_pr_mean_by_model"):
         mean = extremes[name].load()
         today = mean.isel(period=0, drop=True)
         ratio = mean.isel(period=slice(1, None)) / today.where(today > 0)
-        ratio.attrs = mean.attrs | {
-            "long_name": "mean precipitation over that of the reference period",
-            "units": "1",
-        }
+        ratio.attrs = mean.attrs | {"long_name": "mean precipitation over that of the reference period", "units": "1"}
         factors[name.replace("pr_mean", "factor")] = ratio
     factors = factors.merge(
         extremes[[name for name in extremes if str(name).endswith("_bnds")]].reset_coords(drop=True)
     )
     with whole_file(to / "change_factors.nc") as partial:
         cf.prepared(factors.drop_encoding()).to_netcdf(partial)
-    tables = [
-        factors["region_factor"].assign_coords(source_id="pooled"),
-        factors["region_factor_by_model"],
-    ]
+    tables = [factors["region_factor"].assign_coords(source_id="pooled"), factors["region_factor_by_model"]]
     table = pd.concat([part.to_dataframe("factor").reset_index() for part in tables])
     columns = ["source_id", "region_name", "period", "period_end", "month", "factor"]
     return [to / "change_factors.nc", write_csv(table[columns], to / "change_factors.csv")]

@@ -85,9 +85,7 @@ class Folder:
             entries = self.fs.ls(self.path(), detail=False)
         except (FileNotFoundError, NotADirectoryError):
             return []
-        return sorted(
-            entry.rstrip("/").rpartition("/")[2] for entry in entries if entry != self.path()
-        )
+        return sorted(entry.rstrip("/").rpartition("/")[2] for entry in entries if entry != self.path())
 
     def stamps(self) -> dict[str, str]:
         """Every file below, with its size and its time or entity tag."""

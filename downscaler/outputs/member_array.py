@@ -34,27 +34,19 @@ class MemberArray:
         """For `write_store`, which writes its metadata and none of its chunks."""
         chunks = (1, self.chunk_months, *self.frame)
         nothing = dask.array.empty((count, self.months, *self.frame), chunks=-1, dtype=np.float32)
-        return xr.Variable(
-            dims, nothing, attrs, {"chunks": chunks, "compressors": (_CODEC,), "_FillValue": np.nan}
-        )
+        return xr.Variable(dims, nothing, attrs, {"chunks": chunks, "compressors": (_CODEC,), "_FillValue": np.nan})
 
     def chunk_names(self, member: int) -> list[str]:
         count = -(-self.months // self.chunk_months)
         return [f"{self.name}/{member}.{chunk}{'.0' * len(self.frame)}" for chunk in range(count)]
 
-    def write(
-        self, folder: Folder, member: int, values: NDArray, first_chunk: int = 0
-    ) -> dict[str, int]:
+    def write(self, folder: Folder, member: int, values: NDArray, first_chunk: int = 0) -> dict[str, int]:
         """`values` are [month, *frame]. Returns the chunks' checksums by name."""
         sums, size = {}, self.chunk_months
-        for name, start in zip(
-            self.chunk_names(member)[first_chunk:], range(0, len(values), size), strict=False
-        ):
+        for name, start in zip(self.chunk_names(member)[first_chunk:], range(0, len(values), size), strict=False):
             part = np.ascontiguousarray(values[start : start + size], dtype=np.float32)
             if len(part) < size:
-                part = np.concatenate(
-                    [part, np.full((size - len(part), *self.frame), np.nan, np.float32)]
-                )
+                part = np.concatenate([part, np.full((size - len(part), *self.frame), np.nan, np.float32)])
             folder[name] = content = _CODEC.encode(part)
             sums[name] = checksum(content)
         return sums

@@ -16,11 +16,7 @@ FORMAT = 1
 
 
 def save_model(model: Model, folder: Folder) -> None:
-    parts = {
-        "setting": model.setting,
-        "method": model.emulator.method,
-        "scatter": model.emulator.scatter,
-    }
+    parts = {"setting": model.setting, "method": model.emulator.method, "scatter": model.emulator.scatter}
     for name, part in parts.items():
         folder[f"{name}.json"], folder[f"{name}.npz"] = pack(part)
     folder.write_json("model.json", {"format_version": FORMAT, "method": model.setting.method.name})
@@ -38,15 +34,8 @@ def load_model(path: str | os.PathLike) -> Model:
         )
     try:
         setting = unpack(Setting, folder["setting.json"], folder["setting.npz"])
-        method = unpack(
-            method_named(setting.method.name), folder["method.json"], folder["method.npz"]
-        )
-        return Model(
-            setting,
-            Emulator(method, unpack(Scatter, folder["scatter.json"], folder["scatter.npz"])),
-        )
+        method = unpack(method_named(setting.method.name), folder["method.json"], folder["method.npz"])
+        return Model(setting, Emulator(method, unpack(Scatter, folder["scatter.json"], folder["scatter.npz"])))
     except (OSError, ValueError, KeyError, EOFError, ValidationError, zipfile.BadZipFile) as error:
         cause = str(error).splitlines()[0]
-        raise InputError(
-            f"{folder.url}: the model is damaged ({cause}). Train it again."
-        ) from error
+        raise InputError(f"{folder.url}: the model is damaged ({cause}). Train it again.") from error

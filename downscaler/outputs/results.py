@@ -40,9 +40,7 @@ class Version:
         """Missing or altered files. Without `read_all`, only those whose size or time changed are read."""
         stamps, files = self.folder.stamps(), self.manifest["files"]
         known = self.folder.read_json(_DAMAGE) or []
-        suspects = [
-            n for n, (stamp, _) in files.items() if read_all or n in known or stamps.get(n) != stamp
-        ]
+        suspects = [n for n, (stamp, _) in files.items() if read_all or n in known or stamps.get(n) != stamp]
         return [n for n in suspects if n not in stamps or checksum(self.folder[n]) != files[n][1]]
 
     def note_damage(self, names: list[str]) -> None:
@@ -67,15 +65,13 @@ class Results:
 
     def lock(self, name: str, on_wait: Callable[[], None] = lambda: None) -> AbstractContextManager:
         path = self.root.path(f"{HIDDEN}/locks/{name}")
-        return (
-            locks.file_lock(path, on_wait)
-            if self.root.is_local
-            else locks.lease(self.root.fs, path, on_wait)
-        )
+        return locks.file_lock(path, on_wait) if self.root.is_local else locks.lease(self.root.fs, path, on_wait)
 
     def names(self) -> list[str]:
         if self.root.is_local:
-            return [name for name in self.root.names() if (self.root / name).get(MANIFEST)]
+            return [
+                name for name in self.root.names() if _is_our_link(Path(self.root.path(name))) or self.published(name)
+            ]
         return sorted(self._pointers())
 
     def location(self, name: str) -> Folder:
@@ -87,7 +83,7 @@ class Results:
         if self.root.is_local:  # the link may be swapped while it is being read
             folder = Folder(os.path.realpath(folder.path()))
         manifest = folder.read_json(MANIFEST)
-        return Version(folder, manifest) if manifest else None
+        return Version(folder, manifest) if isinstance(manifest, dict) and "fingerprint" in manifest else None
 
     def require_writable(self, names: list[str]) -> None:
         """Refuse early if a result's name is taken by something that is not ours to replace."""
@@ -96,17 +92,9 @@ class Results:
             root = Path(self.root.path())
             parent = next(folder for folder in (root, *root.parents) if folder.exists())
             if not parent.is_dir() or not os.access(parent, os.W_OK):
-                raise InputError(
-                    f"{root}: cannot be written to. Choose another folder with --output."
-                )
-            taken = [
-                root / name
-                for name in names
-                if os.path.lexists(root / name) and not _is_our_link(root / name)
-            ]
-        if self.root.get(CATALOG) is not None and "published" not in (
-            self.root.read_json(CATALOG) or {}
-        ):
+                raise InputError(f"{root}: cannot be written to. Choose another folder with --output.")
+            taken = [root / name for name in names if os.path.lexists(root / name) and not _is_our_link(root / name)]
+        if self.root.get(CATALOG) is not None and "published" not in (self.root.read_json(CATALOG) or {}):
             taken.append(Path(self.root.path(CATALOG)))
         if taken:
             raise InputError(
@@ -119,23 +107,14 @@ class Results:
         return self.root / HIDDEN / "versions" / name / stamp
 
     def publish(
-        self,
-        name: str,
-        folder: Folder,
-        fingerprint: str,
-        summary: dict[str, Any],
-        known: dict[str, int] | None = None,
+        self, name: str, folder: Folder, fingerprint: str, summary: dict[str, Any], known: dict[str, int] | None = None
     ) -> Version:
         """Call with the result's lock held. `known` are checksums that need not be computed again."""
         self.require_writable([name])
         stamps = {n: stamp for n, stamp in folder.stamps().items() if not n.endswith(".partial")}
         if missing := sorted(set(known or {}) - set(stamps)):
-            raise OSError(
-                f"{folder.url}/{missing[0]} is not there. Do all workers share the output folder?"
-            )
-        sums = {n: checksum(folder[n]) for n in stamps.keys() - (known or {}).keys()} | (
-            known or {}
-        )
+            raise OSError(f"{folder.url}/{missing[0]} is not there. Do all workers share the output folder?")
+        sums = {n: checksum(folder[n]) for n in stamps.keys() - (known or {}).keys()} | (known or {})
         files = {n: [stamp, sums[n]] for n, stamp in stamps.items()}
         manifest = {"fingerprint": fingerprint, "summary": summary, "files": files}
         folder[MANIFEST] = json.dumps(manifest).encode()
@@ -148,10 +127,7 @@ class Results:
                 link.replace(self.root.path(name))
             self.write_catalog({name: relative})
         # The version before stays, for readers that are in the middle of it.
-        keep = {
-            version.url.rpartition("/")[2]
-            for version in (folder, previous.folder if previous else folder)
-        }
+        keep = {version.url.rpartition("/")[2] for version in (folder, previous.folder if previous else folder)}
         for version in self.versions(name):
             if version.url.rpartition("/")[2] not in keep:
                 _remove_version(version)
@@ -159,16 +135,10 @@ class Results:
 
     def write_catalog(self, changed: dict[str, str]) -> None:
         """Call with the catalog's lock held. On an object store this is what publishes."""
-        pointers = (
-            {n: n for n in self.names()} if self.root.is_local else self._pointers() | changed
-        )
+        pointers = {n: n for n in self.names()} if self.root.is_local else self._pointers() | changed
         base = f"file://{self.root.path()}" if self.root.is_local else self.root.url.rstrip("/")
         rows = [
-            {
-                "result": name,
-                "store": store.removesuffix(".zarr"),
-                "path": f"{base}/{relative}/{store}",
-            }
+            {"result": name, "store": store.removesuffix(".zarr"), "path": f"{base}/{relative}/{store}"}
             for name, relative in sorted(pointers.items())
             for store in (self.root / relative).names()
             if store.endswith(".zarr")
@@ -194,7 +164,5 @@ def _remove_version(version: Folder) -> None:
     elif manifest is not None:
         version.remove([*manifest["files"], _DAMAGE])
         if set(version.stamps()) - {MANIFEST}:
-            version["removed"] = (
-                b"The results that were here are gone. These files are not downscaler's.\n"
-            )
+            version["removed"] = b"The results that were here are gone. These files are not downscaler's.\n"
         version.remove([MANIFEST])

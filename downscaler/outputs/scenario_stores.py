@@ -61,41 +61,26 @@ class Layout:
     def ensemble(self) -> xr.Dataset:
         dataset = self._members().merge(cf.site_axes(self.sites))
         dims = ("realization", "time", *self.sites.dims)
-        dataset["pr"] = self.pr.placeholder(
-            self.count, dims, cf.PRECIPITATION | {"grid_mapping": "crs"}
-        )
+        dataset["pr"] = self.pr.placeholder(self.count, dims, cf.PRECIPITATION | {"grid_mapping": "crs"})
         return dataset.assign_attrs(title="Downscaled monthly precipitation")
 
     def temperature(self) -> xr.Dataset:
-        dataset = (
-            cf.time_axis(self.months).merge(cf.site_axes(self.sites)).assign_coords(self._runs(""))
-        )
+        dataset = cf.time_axis(self.months).merge(cf.site_axes(self.sites)).assign_coords(self._runs(""))
         dims = ("run", "time", *self.sites.dims)
-        dataset["tas"] = self.tas.placeholder(
-            len(self.runs), dims, cf.TEMPERATURE | {"grid_mapping": "crs"}
-        )
+        dataset["tas"] = self.tas.placeholder(len(self.runs), dims, cf.TEMPERATURE | {"grid_mapping": "crs"})
         return dataset.assign_attrs(title="Temperature of each driving run, adjusted to the sites")
 
     def series(self, gcm_pr: NDArray, extrapolated: NDArray, tas: NDArray | None) -> xr.Dataset:
         """`gcm_pr` and `extrapolated` are [run, month], `tas` [run, month, region]."""
-        dataset = (
-            self._members().merge(cf.region_axes(self.regions)).assign_coords(self._runs("run_"))
-        )
-        dataset["pr"] = self.region_pr.placeholder(
-            self.count, ("realization", "time", "region"), cf.PRECIPITATION
-        )
+        dataset = self._members().merge(cf.region_axes(self.regions)).assign_coords(self._runs("run_"))
+        dataset["pr"] = self.region_pr.placeholder(self.count, ("realization", "time", "region"), cf.PRECIPITATION)
         own = cf.PRECIPITATION | {"long_name": "the driving run's own precipitation over the basin"}
         dataset["gcm_pr"] = ("run", "time"), gcm_pr.astype(np.float32), own
-        beyond = {
-            "long_name": "1 where a predictor is further from normal than in any training month",
-            "units": "1",
-        }
+        beyond = {"long_name": "1 where a predictor is further from normal than in any training month", "units": "1"}
         dataset["extrapolated"] = ("run", "time"), extrapolated.astype(np.float32), beyond
         if tas is not None:
             dataset["tas"] = ("run", "time", "region"), tas.astype(np.float32), cf.TEMPERATURE
-        return dataset.merge(self._region_sizes()).assign_attrs(
-            title="Area means of downscaled monthly precipitation"
-        )
+        return dataset.merge(self._region_sizes()).assign_attrs(title="Area means of downscaled monthly precipitation")
 
     def observed(self, record: Record, temperature: SiteTemperature | None) -> xr.Dataset:
         """The record as an ensemble of one member, so that the same code reads both."""
@@ -107,15 +92,9 @@ class Layout:
             if source is not None:
                 values = on_time_axis(source.values, source.months, axis)[None]
                 dataset[name] = cf.on_sites(sites, ("realization", "time"), values, attrs)
-                dataset[f"region_{name}"] = (
-                    ("realization", "time", "region"),
-                    self._whole_means(values),
-                    attrs,
-                )
+                dataset[f"region_{name}"] = (("realization", "time", "region"), self._whole_means(values), attrs)
         if not sites.are_gauges:
-            dataset["cell_area"] = cf.on_sites(
-                sites, (), sites.area, {"standard_name": "cell_area", "units": "km2"}
-            )
+            dataset["cell_area"] = cf.on_sites(sites, (), sites.area, {"standard_name": "cell_area", "units": "km2"})
         dataset["elevation"] = cf.on_sites(
             sites, (), sites.elevation, {"standard_name": "surface_altitude", "units": "m"}
         )
@@ -126,9 +105,9 @@ class Layout:
     def _whole_means(self, values: NDArray) -> NDArray:
         """NaN unless nine tenths of a region has values: a few gauges are not its mean."""
         covered = np.isfinite(values) @ self.regions.weights
-        return (
-            np.nan_to_num(values) @ self.regions.weights / np.where(covered > 0.9, covered, np.nan)
-        ).astype(np.float32)
+        return (np.nan_to_num(values) @ self.regions.weights / np.where(covered > 0.9, covered, np.nan)).astype(
+            np.float32
+        )
 
     def _region_sizes(self) -> xr.Dataset:
         sizes = xr.Dataset()
@@ -136,24 +115,16 @@ class Layout:
             "region", self.sites.elevation @ self.regions.weights, "mean elevation", "m"
         )
         if not self.sites.are_gauges:
-            sizes["region_area"] = cf.numbers(
-                "region", self.regions.area.sum(axis=1), "area covered by cells", "km2"
-            )
+            sizes["region_area"] = cf.numbers("region", self.regions.area.sum(axis=1), "area covered by cells", "km2")
         return sizes
 
     def _runs(self, prefix: str) -> dict[str, xr.Variable]:
         references = ["{}-{}".format(*run.reference) for run in self.runs]
         return {
             "run": cf.numbers("run", np.arange(len(self.runs)), "driving run"),
-            f"{prefix}source_id": cf.labels(
-                "run", [run.source_id for run in self.runs], "driving model"
-            ),
-            f"{prefix}variant_label": cf.labels(
-                "run", [run.variant_label for run in self.runs], "driving run"
-            ),
-            f"{prefix}reference": cf.labels(
-                "run", references, "years that stand for the run's present"
-            ),
+            f"{prefix}source_id": cf.labels("run", [run.source_id for run in self.runs], "driving model"),
+            f"{prefix}variant_label": cf.labels("run", [run.variant_label for run in self.runs], "driving run"),
+            f"{prefix}reference": cf.labels("run", references, "years that stand for the run's present"),
         }
 
     def _members(self) -> xr.Dataset:
@@ -164,12 +135,8 @@ class Layout:
         return cf.time_axis(self.months).assign_coords(
             realization=cf.realizations(self.count),
             source_id=cf.labels("realization", [run.source_id for run in runs], "driving model"),
-            variant_label=cf.labels(
-                "realization", [run.variant_label for run in runs], "driving run"
-            ),
-            run_index=cf.numbers(
-                "realization", place // self.draws, "position along the run dimension"
-            ),
+            variant_label=cf.labels("realization", [run.variant_label for run in runs], "driving run"),
+            run_index=cf.numbers("realization", place // self.draws, "position along the run dimension"),
             draw=cf.numbers("realization", place % self.draws, "draw within the driving run"),
             weight=cf.numbers("realization", weights, "weight in pooled figures; sums to one"),
         )

@@ -6,13 +6,7 @@ from downscaler import job
 from downscaler.errors import InputError
 from downscaler.inputs.catalog import open_catalog
 from downscaler.inputs.indices import is_index_file
-from downscaler.inputs.runs import (
-    DERIVED_FROM,
-    Selection,
-    holds,
-    require_runs,
-    select_runs,
-)
+from downscaler.inputs.runs import DERIVED_FROM, Selection, holds, require_runs, select_runs
 from downscaler.pipeline.fingerprints import signatures
 from downscaler.predictors.sources import INDEX_SOURCES
 
@@ -25,9 +19,7 @@ class Candidates:
 
     @property
     def have_temperature(self) -> bool:
-        return all(
-            holds(files, "tas") for run in self.selection.runs for files in run.files.values()
-        )
+        return all(holds(files, "tas") for run in self.selection.runs for files in run.files.values())
 
 
 def gcms_of(job_: job.Job) -> job.Gcms:
@@ -64,6 +56,4 @@ def search(job_: job.Job, *, strict: bool = True) -> Selection:
 
 def find_candidates(job_: job.Job) -> Candidates:
     selection = search(job_)
-    return Candidates(
-        gcms_of(job_), selection, signatures(path for run in selection.runs for path in run.paths)
-    )
+    return Candidates(gcms_of(job_), selection, signatures(path for run in selection.runs for path in run.paths))

@@ -54,33 +54,33 @@ def check(job: JobLike, **options: Unpack[Options]) -> Checked:
             with problems.collect():
                 candidates = find_candidates(session.job)
         if record is not None and candidates is not None:
-            remote = tuple(
-                run for run in candidates.selection.runs if any(map(is_remote, run.paths))
-            )
+            remote = tuple(run for run in candidates.selection.runs if any(map(is_remote, run.paths)))
             with problems.collect():
                 require_within_limits(session.job, record, len(candidates.selection.runs))
             with problems.collect():
                 local = tuple(run for run in candidates.selection.runs if run not in remote)
                 plan = make_plan(
-                    session,
-                    candidates,
-                    local,
-                    temperature=site_temperature(session, candidates) is not None,
+                    session, candidates, local, temperature=site_temperature(session, candidates) is not None
                 )
         problems.raise_any()
         assert record is not None
         generated = any("generated" in credit for credit in credits.values())
         if candidates is None:
-            return Checked(
-                len(record.sites), len(record.months), regions.names, generated=generated
-            )
+            return Checked(len(record.sites), len(record.months), regions.names, generated=generated)
         runs = [*(item.run for item in plan.runs), *remote]
         return Checked(
-            len(record.sites), len(record.months), regions.names, tuple(sorted(map(str, runs))), tuple(map(str, remote)),
-            plan.left_out, len(runs) * session.job.ensemble.draws, session.job.years,
+            len(record.sites),
+            len(record.months),
+            regions.names,
+            tuple(sorted(map(str, runs))),
+            tuple(map(str, remote)),
+            plan.left_out,
+            len(runs) * session.job.ensemble.draws,
+            session.job.years,
             sum(_size(path) for run in remote for path in run.paths if is_remote(path)),
-            ensemble_bytes(session.job, len(record.sites), len(runs)), generated,
-        )  # fmt: skip
+            ensemble_bytes(session.job, len(record.sites), len(runs)),
+            generated,
+        )
 
 
 def _size(path: str) -> int:
@@ -102,8 +102,6 @@ def build_catalog(folder: str | os.PathLike, to: str | os.PathLike | None = None
         raise InputError(f"{url}: no such folder.")
     path = Path(to or ("catalog.json" if is_remote(url) else f"{url}/catalog.json"))
     if path.exists() and b"Catalog of models, written by downscaler" not in path.read_bytes():
-        raise InputError(
-            f"{path}: exists and is not a catalog built here. Name another file with --to."
-        )
+        raise InputError(f"{path}: exists and is not a catalog built here. Name another file with --to.")
     path.write_text(catalog_text(scan_folder(url)))
     return str(path)

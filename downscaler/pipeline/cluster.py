@@ -55,10 +55,7 @@ def local_client(workers: int | None, dashboard: str | None) -> Iterator[distrib
 @contextmanager
 def joined_client(address: str, tls: dict[str, str]) -> Iterator[distributed.Client]:
     security = distributed.Security(require_encryption=True, **tls) if tls else None
-    with (
-        dask.config.set(_CONFIG),
-        distributed.Client(address, security=security, set_as_default=False) as client,
-    ):
+    with dask.config.set(_CONFIG), distributed.Client(address, security=security, set_as_default=False) as client:
         yield client
 
 
@@ -69,9 +66,7 @@ def _script_hidden() -> Iterator[None]:
     Workers need nothing from it, and this way it needs no `if __name__ == "__main__"`.
     """
     script: dict[str, Any] = vars(sys.modules["__main__"])
-    hidden: dict[str, Any] = {
-        name: script[name] for name in ("__file__", "__spec__") if name in script
-    }
+    hidden: dict[str, Any] = {name: script[name] for name in ("__file__", "__spec__") if name in script}
     script.update(dict.fromkeys(hidden))
     try:
         yield

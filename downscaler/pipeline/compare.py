@@ -23,11 +23,7 @@ class Compared:
 
 
 def compare(
-    job: JobLike,
-    *,
-    methods: Sequence[str] | None = None,
-    folds: int | None = None,
-    **options: Unpack[Options],
+    job: JobLike, *, methods: Sequence[str] | None = None, folds: int | None = None, **options: Unpack[Options]
 ) -> Compared:
     """Score each method as `evaluate` would, and publish `comparison/`.
 
@@ -46,32 +42,19 @@ def compare(
         with session.lock("comparison"):
             version = session.current("comparison", wanted)
             if version is None:
-                comparison, folder = (
-                    _compare(session, chosen, folds),
-                    session.results.begin("comparison"),
-                )
+                comparison, folder = (_compare(session, chosen, folds), session.results.begin("comparison"))
                 folder.write_json("comparison.json", comparison)
                 folder["report.html"] = comparison_page(comparison)
                 version = session.results.publish("comparison", folder, wanted, {})
-        return Compared(
-            session.results.location("comparison").url,
-            json.loads(version.folder["comparison.json"]),
-        )
+        return Compared(session.results.location("comparison").url, json.loads(version.folder["comparison.json"]))
 
 
 def _method(text: str, job: Job) -> Method:
     name, _, form = text.partition(":")
-    known = [
-        *METHOD_OPTIONS,
-        *(f"{n}:paper" for n, options in METHOD_OPTIONS.items() if "form" in options),
-    ]
+    known = [*METHOD_OPTIONS, *(f"{n}:paper" for n, options in METHOD_OPTIONS.items() if "form" in options)]
     if text not in known:
         raise InputError(f"There is no method '{text}'. {suggest(text, known)}")
-    return (
-        job.method
-        if text == job.method.name
-        else Method(name=name, form="paper" if form else "anomalies")
-    )
+    return job.method if text == job.method.name else Method(name=name, form="paper" if form else "anomalies")
 
 
 def _compare(session: Session, methods: dict[str, Method], folds: int | None) -> dict[str, Any]:
@@ -89,12 +72,9 @@ def _compare(session: Session, methods: dict[str, Method], folds: int | None) ->
     rows = {}
     for name in order:
         scores = resampled[name] | {
-            f"{key}_difference": resampled[name][key] - resampled[order[0]][key]
-            for key in _DIFFERENCES
+            f"{key}_difference": resampled[name][key] - resampled[order[0]][key] for key in _DIFFERENCES
         }
-        rows[name] = {key: float(values[0]) for key, values in scores.items()} | facts.get(
-            name, {"fit_seconds": None}
-        )
+        rows[name] = {key: float(values[0]) for key, values in scores.items()} | facts.get(name, {"fit_seconds": None})
         rows[name]["intervals"] = {key: skill.interval(values) for key, values in scores.items()}
     years = scored.forecast["time"].values[[0, -1]] // 12
     generated = any("generated" in credit for credit in session.observations.credits.values())

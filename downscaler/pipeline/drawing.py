@@ -95,9 +95,7 @@ class Projection:
 
     def tally_key(self, run: int, draws: range) -> str:
         extremes = self.reader.job.extremes
-        return fingerprint(
-            self.member_key(run, 0), draws, self.periods(run), extremes, self.thresholds_key
-        )
+        return fingerprint(self.member_key(run, 0), draws, self.periods(run), extremes, self.thresholds_key)
 
     def draw_ranges(self) -> list[range]:
         return [
@@ -112,23 +110,12 @@ class Projection:
         return [slice(first, first + size) for first in range(0, places, size)]
 
     def prepare(self, run: int) -> RunSeries:
-        prepared, layout, reference = (
-            self._prepared(run),
-            self.layout,
-            self.layout.runs[run].reference,
-        )
+        prepared, layout, reference = (self._prepared(run), self.layout, self.layout.runs[run].reference)
         features = prepared.features
-        over_basin = prepared.own_pr @ np.bincount(
-            self.model.cells[1], layout.regions.weights[:, 0]
-        )
+        over_basin = prepared.own_pr @ np.bincount(self.model.cells[1], layout.regions.weights[:, 0])
         drawn = within(features.months, self.years(run))
         series = [
-            part[drawn]
-            for part in (
-                features.months,
-                over_basin,
-                features.beyond(self.model.setting.features.limits),
-            )
+            part[drawn] for part in (features.months, over_basin, features.beyond(self.model.setting.features.limits))
         ]
         if self.normal_temperature is None:
             return RunSeries(series[0], series[1], series[2], None, {})
@@ -162,9 +149,7 @@ class Projection:
         """Bring a block's members into the store, drawing only those that were not written before."""
         layout, key, job = self.layout, self.tally_key(block.run, block.draws), self.reader.job
         counted = recall(self.work, f"{key}/series", BlockSeries)
-        counter = Counter(
-            self.thresholds, layout.regions, job.extremes, self.model.setting.calendar_months
-        )
+        counter = Counter(self.thresholds, layout.regions, job.extremes, self.model.setting.calendar_months)
         members = _Members(self, block)
         series = []
         for draw in block.draws:
@@ -172,25 +157,15 @@ class Projection:
             if counted is None:
                 table = YearTable.of(values, members.months, layout.regions)
                 counter.add(table, for_tails=draw < _DRAWS_FOR_TAILS)
-                series.append(
-                    on_time_axis(values @ layout.regions.weights, members.months, layout.months)
-                )
+                series.append(on_time_axis(values @ layout.regions.weights, members.months, layout.months))
         if counted is None:
             tally = counter.tally(self.periods(block.run))
             for number, places in enumerate(self.place_slices):
                 remember(self.work, f"{key}/{number}", tally.of_places(places))
-            written = slice(
-                layout.years[0] - counter.first_year, layout.years[1] - counter.first_year + 1
-            )
-            counted = BlockSeries(
-                np.array(series), {n: p[written] for n, p in counter.yearly_probabilities().items()}
-            )
+            written = slice(layout.years[0] - counter.first_year, layout.years[1] - counter.first_year + 1)
+            counted = BlockSeries(np.array(series), {n: p[written] for n, p in counter.yearly_probabilities().items()})
             remember(self.work, f"{key}/series", counted)  # last, so that it vouches for the others
-        chunks = {
-            name: crc
-            for written_chunks in members.receipt.values()
-            for name, crc in written_chunks.items()
-        }
+        chunks = {name: crc for written_chunks in members.receipt.values() for name, crc in written_chunks.items()}
         for draw, values in zip(block.draws, counted.series, strict=True):
             chunks |= layout.region_pr.write(self.folder, block.run * layout.draws + draw, values)
         self.folder.write_json(f"{RECEIPTS}/{block.run}-{block.draws.start}.json", members.receipt)
@@ -203,16 +178,11 @@ class Projection:
             for key, tally in zip(keys, found, strict=True):
                 if tally is None:
                     (self.work / key).clear()
-                    raise FitError(
-                        f"{self.work.url}/{key} was damaged and has been removed. Run the job again."
-                    )
+                    raise FitError(f"{self.work.url}/{key} was damaged and has been removed. Run the job again.")
             return [tally for tally in found if tally]
 
         weights = self.layout.model_weights
-        models = (
-            (name, [tallies(n) for n, run in enumerate(self.runs) if run.source_id == name])
-            for name in weights
-        )
+        models = ((name, [tallies(n) for n, run in enumerate(self.runs) if run.source_id == name]) for name in weights)
         return pool(models, np.array(list(weights.values())), years)
 
 
@@ -235,14 +205,10 @@ class _Members:
         if contents and not needed:
             return np.empty(0)
         if contents and projection.years(run) == layout.years:
-            return layout.sites.from_frame(layout.pr.decode(contents))[
-                np.isin(layout.months, self.months)
-            ]
+            return layout.sites.from_frame(layout.pr.decode(contents))[np.isin(layout.months, self.months)]
         values = self._sampler.draw((*projection.random_key(run), draw))
         if not np.isfinite(values.sum()):
-            raise FitError(
-                f"Draw {draw} of {layout.runs[run]} is not finite. Nothing was published."
-            )
+            raise FitError(f"Draw {draw} of {layout.runs[run]} is not finite. Nothing was published.")
         self.newly_drawn += 1
         if not contents:
             maps = layout.sites.to_frame(on_time_axis(values, self.months, layout.months))

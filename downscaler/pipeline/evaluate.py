@@ -50,15 +50,11 @@ def evaluate(job: JobLike, *, folds: int | None = None, **options: Unpack[Option
     """Fit on `train` and predict `test`, or cross-validate over `folds` blocks of years."""
     with open_session(job, "evaluate", **options) as session:
         version = ensure_evaluation(session, folds, any_folds=False)
-        return Evaluated(
-            session.results.location("evaluation").url, json.loads(version.folder["skill.json"])
-        )
+        return Evaluated(session.results.location("evaluation").url, json.loads(version.folder["skill.json"]))
 
 
 def evaluation_fingerprint(session: Session) -> str:
-    return fingerprint(
-        session.model_fingerprint, session.job.ensemble.draws, session.job.ensemble.seed
-    )
+    return fingerprint(session.model_fingerprint, session.job.ensemble.draws, session.job.ensemble.seed)
 
 
 def ensure_evaluation(session: Session, folds: int | None, *, any_folds: bool) -> Version:
@@ -75,17 +71,10 @@ def ensure_evaluation(session: Session, folds: int | None, *, any_folds: bool) -
         summary = _summarise(session, scored, folds)
         attrs = cf.provenance(session.job, session.observations.credits, session.regridder)
         sites = session.observations.target.sites
-        cf.write_store(
-            hindcast_dataset(sites, *_layout(session, masks)).assign_attrs(attrs),
-            folder / "hindcast.zarr",
-        )
-        maps = maps_dataset(
-            sites, skill.site_scores(scored.forecast), scored.folds[-1].model.emulator.method.maps()
-        )
+        cf.write_store(hindcast_dataset(sites, *_layout(session, masks)).assign_attrs(attrs), folder / "hindcast.zarr")
+        maps = maps_dataset(sites, skill.site_scores(scored.forecast), scored.folds[-1].model.emulator.method.maps())
         cf.write_store(maps.assign_attrs(attrs), folder / "maps.zarr")
-        folder.write_json(
-            "skill.json", without_nan(summary | {"generated": attrs.get("generated")})
-        )
+        folder.write_json("skill.json", without_nan(summary | {"generated": attrs.get("generated")}))
         return session.results.publish("evaluation", folder, wanted, {"folds": folds})
 
 
@@ -117,24 +106,14 @@ def score(session: Session, method: Method, masks: list[NDArray], folder: Folder
                 model, Regions.whole(record.sites), (), session.workers.map("thresholds"), spi=False
             )
             at_sites = {name: values[:, :-1] for name, values in thresholds.monthly.items()}
-            folds.append(
-                Fold(
-                    model,
-                    record.during(~mask),
-                    record.during(mask),
-                    features.during(mask),
-                    at_sites,
-                )
-            )
+            folds.append(Fold(model, record.during(~mask), record.during(mask), features.during(mask), at_sites))
             advance(1)
         array, axis, draws = _layout(session, masks)
         chunks = range(len(array.chunk_names(0)))
         parts = session.workers.map("hindcast")(
             partial(_chunk, folds, array, axis, draws, ensemble.seed, folder), chunks
         )
-        forecast, climatology = (
-            xr.concat(each, "time") for each in zip(*filter(None, parts), strict=True)
-        )
+        forecast, climatology = (xr.concat(each, "time") for each in zip(*filter(None, parts), strict=True))
     return Scored(folds, forecast, climatology, seconds / len(masks))
 
 
@@ -147,13 +126,7 @@ def _layout(session: Session, masks: list[NDArray]) -> tuple[MemberArray, NDArra
 
 
 def _chunk(
-    folds: list[Fold],
-    array: MemberArray,
-    axis: NDArray,
-    draws: int,
-    seed: int,
-    folder: Folder | None,
-    chunk: int,
+    folds: list[Fold], array: MemberArray, axis: NDArray, draws: int, seed: int, folder: Folder | None, chunk: int
 ) -> tuple[xr.Dataset, xr.Dataset] | None:
     months = axis[chunk * array.chunk_months :][: array.chunk_months]
     result = hindcast(folds, months, draws, seed)

@@ -47,10 +47,7 @@ def export(
             if not 1 <= subset <= count:
                 raise InputError(f"--subset {subset}: the ensemble has {count} members.")
             table = exports.spanning_subset(folder, subset)
-            paths, members = (
-                [exports.write_csv(table, target / "subset.csv")],
-                table["realization"].tolist(),
-            )
+            paths, members = ([exports.write_csv(table, target / "subset.csv")], table["realization"].tolist())
         members = list(range(count) if members is None else members)
         if not members or not all(0 <= number < count for number in members):
             raise InputError(f"--members: choose from 0 to {count - 1}.")
@@ -67,28 +64,20 @@ def report(job: JobLike, **options: Unpack[Options]) -> str:
 
     with open_session(job, None, **options) as session:
         names = [name for name in session.results.names() if name.startswith(("ssp", "rcp"))]
-        versions = {
-            name: _published(session, name) for name in names or [gcms_of(session.job).scenario]
-        }
+        versions = {name: _published(session, name) for name in names or [gcms_of(session.job).scenario]}
         if len({version.summary["model"] for version in versions.values()}) > 1:
             raise InputError(
                 f"{session.results.root.url}: {', '.join(names)} come from different trained models, "
                 "so they do not compare. Run each scenario's job again."
             )
-        write_comparison(
-            {name: version.folder for name, version in versions.items()}, session.results.root
-        )
+        write_comparison({name: version.folder for name, version in versions.items()}, session.results.root)
         return f"{session.results.root.url}/{PAGE}"
 
 
 def _published(session: Session, scenario: str) -> Version:
     version = session.results.published(scenario)
     if version is None:
-        raise InputError(
-            f"{session.results.root.url}: {scenario} is not published. Run `downscaler run` first."
-        )
+        raise InputError(f"{session.results.root.url}: {scenario} is not published. Run `downscaler run` first.")
     if damaged := version.damaged(read_all=False):
-        raise InputError(
-            f"{version.folder.url}/{damaged[0]} is missing or altered. `downscaler run` repairs it."
-        )
+        raise InputError(f"{version.folder.url}/{damaged[0]} is missing or altered. `downscaler run` repairs it.")
     return version

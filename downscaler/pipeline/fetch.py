@@ -35,9 +35,7 @@ class Download:
     request: dict[str, Any]
 
 
-def fetch_era5(
-    job: JobLike, *, dry_run: bool = False, **options: Unpack[Options]
-) -> list[Download]:
+def fetch_era5(job: JobLike, *, dry_run: bool = False, **options: Unpack[Options]) -> list[Download]:
     """Returns the downloads that were made, or would be. Finished ones are not made again."""
     with open_session(job, None, **options) as session:
         wanted = [download for download in downloads_for(session.job) if not _is_done(download)]
@@ -53,32 +51,18 @@ def fetch_era5(
 
 def downloads_for(job: Job) -> Iterator[Download]:
     """One area per variable and level, so that its files join into one record."""
-    pattern = next(
-        (path for path in job.reanalysis.paths if "*" in Path(path).name and not is_remote(path)),
-        None,
-    )
+    pattern = next((path for path in job.reanalysis.paths if "*" in Path(path).name and not is_remote(path)), None)
     if pattern is None:
-        raise InputError(
-            "To fetch ERA5, `reanalysis.paths` needs a local pattern such as era5/*.nc."
-        )
+        raise InputError("To fetch ERA5, `reanalysis.paths` needs a local pattern such as era5/*.nc.")
     # The target is ERA5 too if it is a pattern in the same folder.
     target = next(
-        (
-            p
-            for p in job.target.paths
-            if "*" in p and Path(p).parent == Path(pattern).parent and not is_table(p)
-        ),
-        None,
+        (p for p in job.target.paths if "*" in p and Path(p).parent == Path(pattern).parent and not is_table(p)), None
     )
     home = CoarseGrid(_extent(job, fetched=target is not None), job.reanalysis.resolution)
-    boxes: dict[tuple[str, float | None], list[Box]] = (
-        {("pr", None): [home.whole_cells]} if target else {}
-    )
+    boxes: dict[tuple[str, float | None], list[Box]] = {("pr", None): [home.whole_cells]} if target else {}
     if job.gcms and job.ensemble.temperature:
         boxes["tas", None] = [home.whole_cells]
-    for source in (
-        s for predictor in job.predictors if not predictor.path for s in sources_of(predictor, home)
-    ):
+    for source in (s for predictor in job.predictors if not predictor.path for s in sources_of(predictor, home)):
         boxes.setdefault((source.variable, source.level), []).append(source.grid.whole_cells)
     lead = -(-max(predictor.lag for predictor in job.predictors) // 12)
     years = np.unique([year - back for year in job.periods.fitted for back in range(lead + 1)])
@@ -95,19 +79,14 @@ def downloads_for(job: Job) -> Iterator[Download]:
                 and any(p.variable == "pr" and p.box for p in job.predictors)
             ):
                 raise InputError(f"{path}: `reanalysis.paths` must match the target's files too.")
-            yield _download(
-                path, VARIABLES[variable].cds_name, level, part.tolist(), range(1, 13), areas
-            )
+            yield _download(path, VARIABLES[variable].cds_name, level, part.tolist(), range(1, 13), areas)
     orography = job.reanalysis.orography
     if (
         orography
         and not is_remote(orography)
         and (not Path(orography).exists() or Path(orography).name in _record(Path(orography)))
     ):
-        areas = [
-            home.whole_cells.widened(0.5),
-            *(a for (_, level), some in boxes.items() if level for a in some),
-        ]
+        areas = [home.whole_cells.widened(0.5), *(a for (_, level), some in boxes.items() if level for a in some)]
         yield _download(Path(orography), "geopotential", None, [int(years[-1])], range(1, 2), areas)
 
 
@@ -117,12 +96,8 @@ def _extent(job: Job, *, fetched: bool) -> Box:
     if job.region.box:
         return job.region.box
     if job.region.outline:  # cells that the outline cuts have their centres just outside it
-        return outlines.bounding_box(outlines.read_outline(job.region.outline)).widened(
-            _ERA5_STEP / 2
-        )
-    raise InputError(
-        "To fetch ERA5 the job must say where: add `region:` with a `box:` or an `outline:`."
-    )
+        return outlines.bounding_box(outlines.read_outline(job.region.outline)).widened(_ERA5_STEP / 2)
+    raise InputError("To fetch ERA5 the job must say where: add `region:` with a `box:` or an `outline:`.")
 
 
 def _named(pattern: str, name: str) -> Path:
@@ -138,26 +113,18 @@ def _download(
 ) -> Download:
     centres = np.array([sum(box.lon) / 2 for box in boxes])
     shifts = wrap(centres, float(wrap(centres[:1], 0)[0])) - centres
-    lon, lat = (
-        np.array([box.lon for box in boxes]) + shifts[:, None],
-        np.array([box.lat for box in boxes]),
-    )
+    lon, lat = (np.array([box.lon for box in boxes]) + shifts[:, None], np.array([box.lat for box in boxes]))
     request = {
         "product_type": ["monthly_averaged_reanalysis"],
         "variable": [name],
         "year": [str(year) for year in years],
         "month": [f"{month:02d}" for month in months],
         "time": ["00:00"],
-        "area": [
-            float(edge)
-            for edge in (_up(lat.max()), -_up(-lon.min()), -_up(-lat.min()), _up(lon.max()))
-        ],
+        "area": [float(edge) for edge in (_up(lat.max()), -_up(-lon.min()), -_up(-lat.min()), _up(lon.max()))],
         "data_format": "netcdf",
         "download_format": "unarchived",
     } | ({"pressure_level": [f"{level:g}"]} if level else {})
-    return Download(
-        path, f"reanalysis-era5-{'pressure' if level else 'single'}-levels-monthly-means", request
-    )
+    return Download(path, f"reanalysis-era5-{'pressure' if level else 'single'}-levels-monthly-means", request)
 
 
 def _up(degrees: float) -> float:
@@ -172,9 +139,7 @@ def _record(path: Path) -> dict[str, Any]:
 def _is_done(download: Download) -> bool:
     record, name = _record(download.path), download.path.name
     if download.path.exists() and name not in record:
-        raise InputError(
-            f"{download.path}: exists and was not fetched here, so it will not be replaced. Move it."
-        )
+        raise InputError(f"{download.path}: exists and was not fetched here, so it will not be replaced. Move it.")
     return download.path.exists() and record[name] == download.request
 
 

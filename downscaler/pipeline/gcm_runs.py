@@ -36,11 +36,7 @@ class RunFields:
 
     @property
     def credits(self) -> dict[str, dict[str, str]]:
-        return {
-            path: text
-            for field in (*self.predictors, self.pr)
-            for path, text in field.credits.items()
-        }
+        return {path: text for field in (*self.predictors, self.pr) for path, text in field.credits.items()}
 
 
 @dataclass(frozen=True)
@@ -67,9 +63,7 @@ class RunReader:
         for predictor in self.job.predictors:
             if not predictor.static:
                 with problems.collect():
-                    fields.append(
-                        gather(predictor, self.home, lambda source: self.field(run, source))
-                    )
+                    fields.append(gather(predictor, self.home, lambda source: self.field(run, source)))
         with problems.collect():
             fields.append(self.field(run, Source("pr", None, self.home)))
         problems.raise_any()
@@ -77,11 +71,15 @@ class RunReader:
 
     def key_of(self, run: Run) -> str:
         """Changes when anything that `read` returns may have."""
-        files = [{v: [self.signatures[p] for p in paths] for v, paths in sorted(held.items()) if v != "tas" or self._uses_tas}
-                 for held in run.files.values()]  # fmt: skip
-        return fingerprint(
-            files, self._years_to_read, self.regridder, self.home, self.job.predictors
-        )
+        files = [
+            {
+                v: [self.signatures[p] for p in paths]
+                for v, paths in sorted(held.items())
+                if v != "tas" or self._uses_tas
+            }
+            for held in run.files.values()
+        ]
+        return fingerprint(files, self._years_to_read, self.regridder, self.home, self.job.predictors)
 
     @property
     def _uses_tas(self) -> bool:
@@ -106,18 +104,13 @@ class RunReader:
                     f"{scenario.where}: its pr is {ratio:.3g} times that of {history.where}. "
                     "One of the two is not in the units it states: correct or replace it."
                 )
-        months, values = (
-            np.r_[history.months, scenario.months],
-            np.r_[history.values, scenario.values],
-        )
+        months, values = (np.r_[history.months, scenario.months], np.r_[history.values, scenario.values])
         return CoarseField(months, values, history.credits | scenario.credits)
 
     def _experiment(self, files: dict[str, tuple[str, ...]], source: Source) -> CoarseField:
         names = (source.variable,) if source.variable in files else DERIVED_FROM[source.variable]
         paths = [path for name in names for path in files[name]]
-        request = Request(
-            source.variable, source.level, source.grid.whole_cells, self._years_to_read
-        )
+        request = Request(source.variable, source.level, source.grid.whole_cells, self._years_to_read)
 
         def read() -> CoarseField:
             field = read_variable(lambda name: files.get(name, ()), request)
@@ -127,9 +120,7 @@ class RunReader:
                 )
             return coarsen(field, source.grid, self.regridder, self.cache, quantity=str(request))
 
-        key = fingerprint(
-            source, request.years, self.regridder, [self.signatures[path] for path in paths]
-        )
+        key = fingerprint(source, request.years, self.regridder, [self.signatures[path] for path in paths])
         return cached(self.cache, f"fields/{key}", CoarseField, read)
 
     @cached_property
@@ -155,18 +146,14 @@ class RunReader:
         stretch = next(years for years in stretches if first in years)
         return months_of((int(stretch[0]), int(stretch[-1])))
 
-    def _lacking(
-        self, run: Run, field: CoarseField, missing: NDArray, reference: Years
-    ) -> InputError:
+    def _lacking(self, run: Run, field: CoarseField, missing: NDArray, reference: Years) -> InputError:
         start, end = field.months[0], field.months[-1]
         if len(gaps := missing[(missing > start) & (missing < end)]):
             return InputError(
                 f"{field.where}: {run} has no values for {describe(gaps)}. Add or replace the files for those months."
             )
         if missing[-1] > end:
-            remedy = (
-                f"Ending `ensemble.years` and `periods.horizons` by {(end + 1) // 12 - 1} admits it"
-            )
+            remedy = f"Ending `ensemble.years` and `periods.horizons` by {(end + 1) // 12 - 1} admits it"
         elif within(missing, reference).any():
             why = "" if HISTORICAL in run.files else "It has no historical part. "
             year = -(-start // 12)
@@ -177,12 +164,11 @@ class RunReader:
 
     def _require_values(self, field: CoarseField, variable: str) -> None:
         sites = self.normals.sites
-        blank = np.isnan(field.values[:, np.unique(self.home.cell_of(sites.lat, sites.lon))]).any(
-            axis=1
-        )
+        blank = np.isnan(field.values[:, np.unique(self.home.cell_of(sites.lat, sites.lon))]).any(axis=1)
         if blank.any():
             raise InputError(
-                f"{field.where}: {variable} is missing over part of the basin in {describe(field.months[blank])}. Replace the file."
+                f"{field.where}: {variable} is missing over part of the basin in "
+                f"{describe(field.months[blank])}. Replace the file."
             )
 
 
@@ -194,6 +180,4 @@ def drawn_years(job: Job, reference: Years) -> Years:
 
 def normals_of(record: Record) -> Record:
     calendar = np.unique(record.months % 12)
-    return replace(
-        record, months=calendar, values=monthly_mean(record.values, record.months)[calendar]
-    )
+    return replace(record, months=calendar, values=monthly_mean(record.values, record.months)[calendar])

@@ -59,14 +59,10 @@ def init(
     first, last = 1980, 2019
     if target:
         spec = job.Target(paths=tuple(target), units=units, stations=stations)
-        years, counts = np.unique(
-            read_record(expand(target), spec, None, None).months // 12, return_counts=True
-        )
+        years, counts = np.unique(read_record(expand(target), spec, None, None).months // 12, return_counts=True)
         first, last = years[counts == counts.max()][[0, -1]].tolist()
         if last - first < 5:
-            raise InputError(
-                f"{target[0]}: has only {first}-{last}. Training and testing need at least six years."
-            )
+            raise InputError(f"{target[0]}: has only {first}-{last}. Training and testing need at least six years.")
     split = max(last - max(1, (last - first + 1) // 4), first + 4)
     present_end = min(last, max(2014, first + 19))
     present = max(first, present_end - 29)
@@ -83,11 +79,11 @@ def init(
         scenario, start, end = _scenario_in(gcms if is_remote(gcms) else str(Path(gcms).resolve()))
         section = f"gcms:\n  catalog: {json.dumps(relative(gcms))}\n  scenario: {scenario}"
         if start > present:
-            section += f"\n  reference: [{start}, {start + 19}]   # stands in for the present, which the runs do not cover"
+            section += (
+                f"\n  reference: [{start}, {start + 19}]   # stands in for the present, which the runs do not cover"
+            )
         horizons = tuple(
-            years
-            for years in ((end - 59, end - 30), (end - 29, end))
-            if years[0] > max(present_end, start)
+            years for years in ((end - 59, end - 30), (end - 29, end)) if years[0] > max(present_end, start)
         )
     text = _TEMPLATE.format(
         target="\n".join(f"  {key}: {json.dumps(value)}" for key, value in lines.items() if value),
@@ -111,12 +107,6 @@ def _scenario_in(path: str) -> tuple[str, int, int]:
     if runs and not any(map(is_remote, runs[0].paths)):
         with suppress(InputError):
             point = Request("pr", box=job.Box(lat=(0, 0), lon=(0, 0)))
-            months = np.concatenate(
-                [read_field(files["pr"], point)["time"] for files in runs[0].files.values()]
-            )
-            return (
-                scenarios[-1],
-                int(-(-months.min() // 12)),
-                min(int((months.max() + 1) // 12 - 1), 2100),
-            )
+            months = np.concatenate([read_field(files["pr"], point)["time"] for files in runs[0].files.values()])
+            return (scenarios[-1], int(-(-months.min() // 12)), min(int((months.max() + 1) // 12 - 1), 2100))
     return scenarios[-1], 1850, 2100

@@ -10,14 +10,7 @@ MOST_MEMBERS = 200_000
 
 
 def ensemble_bytes(job: Job, sites: int, runs: int) -> int:
-    return (
-        _BYTES_PER_VALUE
-        * runs
-        * job.ensemble.draws
-        * 12
-        * (job.years[1] - job.years[0] + 1)
-        * sites
-    )
+    return _BYTES_PER_VALUE * runs * job.ensemble.draws * 12 * (job.years[1] - job.years[0] + 1) * sites
 
 
 def require_within_limits(job: Job, record: Record, runs: int) -> None:
@@ -30,6 +23,4 @@ def require_within_limits(job: Job, record: Record, runs: int) -> None:
     held = set((record.months % 12 + 1).tolist())
     for event in job.extremes.events:
         if not held >= set(event.months):
-            raise InputError(
-                f"The event '{event.name}' needs months that the target lacks. It has {sorted(held)}."
-            )
+            raise InputError(f"The event '{event.name}' needs months that the target lacks. It has {sorted(held)}.")

@@ -28,16 +28,11 @@ def mos_runs(job: Job) -> list[Run]:
         return []
     first = {run.source_id: run for run in reversed(search(job).runs)}
     if job.mos not in ("mean", "bma", *first):
-        raise InputError(
-            f"mos: '{job.mos}' is no usable model. {suggest(job.mos, ['mean', 'bma', *first])}"
-        )
+        raise InputError(f"mos: '{job.mos}' is no usable model. {suggest(job.mos, ['mean', 'bma', *first])}")
     runs = [run for name, run in sorted(first.items()) if job.mos in ("mean", "bma", name)]
     if job.periods.fitted[-1] > (2005 if gcms_of(job).scenario.startswith("rcp") else 2014):
         return runs
-    return [
-        replace(run, files={HISTORICAL: run.files[HISTORICAL]}) if HISTORICAL in run.files else run
-        for run in runs
-    ]
+    return [replace(run, files={HISTORICAL: run.files[HISTORICAL]}) if HISTORICAL in run.files else run for run in runs]
 
 
 def observations_from_gcms(
@@ -46,12 +41,7 @@ def observations_from_gcms(
     """A GCM's months are paired with the observed ones by date, though they share only the seasons."""
     runs, home = mos_runs(job), CoarseGrid(record.sites.extent, job.reanalysis.resolution)
     reader = RunReader(
-        job,
-        normals_of(record),
-        home,
-        regridder,
-        cache,
-        signatures(p for run in runs for p in run.paths),
+        job, normals_of(record), home, regridder, cache, signatures(p for run in runs for p in run.paths)
     )
     by_run = []
     for run in runs:
@@ -59,7 +49,8 @@ def observations_from_gcms(
         for field in fields:
             if len(missing := np.setdiff1d(record.months, field.months)):
                 raise InputError(
-                    f"{field.where}: `mos` needs {run} for {describe(missing)}. Shorten `periods`, or exclude the model."
+                    f"{field.where}: `mos` needs {run} for {describe(missing)}. Shorten `periods`, or "
+                    "exclude the model."
                 )
         require_like_target(fields[-1], record, home, job.periods.present)
         by_run.append([field.at(record.months) for field in fields])
@@ -67,21 +58,13 @@ def observations_from_gcms(
     if job.mos == "bma":
         sites, training = record.sites, within(record.months, job.periods.train)
         own = [
-            area_mean(
-                fields[-1].values[training][:, home.cell_of(sites.lat, sites.lon)], sites.area
-            )
+            area_mean(fields[-1].values[training][:, home.cell_of(sites.lat, sites.lon)], sites.area)
             for fields in by_run
         ]
-        weights = precipitation_weights(
-            np.array(own), area_mean(record.values[training], sites.area)
-        )
+        weights = precipitation_weights(np.array(own), area_mean(record.values[training], sites.area))
     predictors = []
-    for predictor, same in zip(
-        (p for p in job.predictors if not p.static), zip(*by_run, strict=True), strict=False
-    ):
+    for predictor, same in zip((p for p in job.predictors if not p.static), zip(*by_run, strict=True), strict=False):
         credits = {path: text for field in same for path, text in field.credits.items()}
         blended = np.tensordot(weights, [field.values for field in same], 1)
-        predictors.append(
-            ObservedPredictor(predictor, CoarseField(record.months, blended, credits))
-        )
+        predictors.append(ObservedPredictor(predictor, CoarseField(record.months, blended, credits)))
     return Observations(record, tuple(predictors), static, home)

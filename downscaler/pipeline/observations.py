@@ -65,13 +65,9 @@ def read_observations(
         for predictor in job.predictors:
             if box := predictor.box or job.region.box:
                 with problems.collect():
-                    _Reader(
-                        job, None, CoarseGrid(box, job.reanalysis.resolution), regridder, cache
-                    ).read(predictor)
+                    _Reader(job, None, CoarseGrid(box, job.reanalysis.resolution), regridder, cache).read(predictor)
         raise InputError("\n".join(dict.fromkeys(problems.messages)))
-    reader = _Reader(
-        job, record, CoarseGrid(record.sites.extent, job.reanalysis.resolution), regridder, cache
-    )
+    reader = _Reader(job, record, CoarseGrid(record.sites.extent, job.reanalysis.resolution), regridder, cache)
     predictors = []
     for predictor in job.predictors:
         with problems.collect():
@@ -83,18 +79,12 @@ def read_observations(
 
 
 def read_site_temperature(job: Job, sites: Sites) -> SiteTemperature:
-    own = next(
-        (p for p in job.predictors if p.variable == "tas" and not p.box), Predictor(variable="tas")
-    )
+    own = next((p for p in job.predictors if p.variable == "tas" and not p.box), Predictor(variable="tas"))
     paths = expand([own.path] if own.path else job.reanalysis.paths)
     years = job.periods.fitted[0], job.periods.fitted[-1]
-    tas = read_field(
-        paths, Request("tas", box=sites.extent, years=years, units=own.units, name=own.name)
-    )
+    tas = read_field(paths, Request("tas", box=sites.extent, years=years, units=own.units, name=own.name))
     surface = (
-        at_sites(_orography(job.reanalysis.orography, sites.extent)[0], sites)
-        if job.reanalysis.orography
-        else None
+        at_sites(_orography(job.reanalysis.orography, sites.extent)[0], sites) if job.reanalysis.orography else None
     )
     temperature = SiteTemperature.of(tas, sites, surface)
     missing = np.setdiff1d(months_of(job.periods.present), temperature.months)
@@ -114,31 +104,19 @@ def read_sites(job: Job) -> tuple[Record, dict[str, NDArray]]:
         record = corrected(record, job.target.correction, job.periods.train)
     sites, path = record.sites, job.target.elevation or job.reanalysis.orography
     terrain = terrain_at(_orography(path, sites.extent.widened(0.3)), sites) if path else {}
-    terrain["elevation"] = np.where(
-        np.isnan(sites.elevation), terrain.get("elevation", np.nan), sites.elevation
-    )
+    terrain["elevation"] = np.where(np.isnan(sites.elevation), terrain.get("elevation", np.nan), sites.elevation)
     wanted = [predictor.static for predictor in job.predictors if predictor.static]
     for name in wanted:
         if not np.isfinite(terrain.get(name, np.nan)).all():
-            raise InputError(
-                f"The predictor `static: {name}` needs an elevation grid. Set `reanalysis.orography`."
-            )
+            raise InputError(f"The predictor `static: {name}` needs an elevation grid. Set `reanalysis.orography`.")
     return replace(record, sites=replace(sites, elevation=terrain["elevation"])), {
         name: terrain[name] for name in wanted
     }
 
 
 class _Reader:
-    def __init__(
-        self, job: Job, record: Record | None, home: CoarseGrid, regridder: str, cache: Cache
-    ) -> None:
-        self.job, self.record, self.home, self.regridder, self.cache = (
-            job,
-            record,
-            home,
-            regridder,
-            cache,
-        )
+    def __init__(self, job: Job, record: Record | None, home: CoarseGrid, regridder: str, cache: Cache) -> None:
+        self.job, self.record, self.home, self.regridder, self.cache = (job, record, home, regridder, cache)
         self.years = job.periods.fitted[0] - 2, job.periods.fitted[-1]  # lags reach two years back
         self.fields: dict[tuple, CoarseField] = {}
 
@@ -177,21 +155,14 @@ class _Reader:
     def _read(self, predictor: Predictor, source: Source) -> CoarseField:
         paths = expand([predictor.path] if predictor.path else self.job.reanalysis.paths)
         request = Request(
-            source.variable,
-            source.level,
-            source.grid.whole_cells,
-            self.years,
-            predictor.units,
-            predictor.name,
+            source.variable, source.level, source.grid.whole_cells, self.years, predictor.units, predictor.name
         )
         try:
             field = read_variable(lambda _: paths, request)
         except AbsentError:
             if source.variable != "pr" or predictor.path or self.record is None:
                 raise
-            return coarsen_target(
-                self.record, source.grid, self.regridder, self.cache, train=self.job.periods.train
-            )
+            return coarsen_target(self.record, source.grid, self.regridder, self.cache, train=self.job.periods.train)
         return coarsen(field, source.grid, self.regridder, self.cache, quantity=str(request))
 
     def _above_ground(self, predictor: Predictor) -> NDArray | bool:
@@ -200,12 +171,6 @@ class _Reader:
         if predictor.level is None or path is None:
             return True
         grid = CoarseGrid(predictor.box or self.home.box, self.home.resolution)
-        height = coarsen(
-            _orography(path, grid.whole_cells),
-            grid,
-            self.regridder,
-            self.cache,
-            quantity="orography",
-        )
+        height = coarsen(_orography(path, grid.whole_cells), grid, self.regridder, self.cache, quantity="orography")
         level = height_of_level(predictor.level)
         return ~(height.values[0] > level - min(_CLEARANCE, level / 2))

@@ -38,9 +38,7 @@ def perfect_model(job: JobLike, model: str, **options: Unpack[Options]) -> Evalu
         candidates = find_candidates(session.job)
         first = {run.source_id: run for run in reversed(candidates.selection.runs)}
         if model not in first:
-            raise InputError(
-                f"{candidates.gcms.catalog}: '{model}' is no usable model. {suggest(model, first)}"
-            )
+            raise InputError(f"{candidates.gcms.catalog}: '{model}' is no usable model. {suggest(model, first)}")
         with session.lock(NAME), session.progress.stage("Perfect-model test"):
             try:
                 skill = without_nan(_test(session, first[model], candidates.signatures))
@@ -57,14 +55,10 @@ def _own_record(run: Run, extent: Box) -> tuple[Record, float]:
     fields = [read_field(files["pr"], Request("pr", box=extent)) for files in run.files.values()]
     grid = Sites.of_grid(fields[-1]["lat"].values, fields[-1]["lon"].values)
     if not grid.is_rectilinear or any(field.shape[1:] != grid.shape for field in fields):
-        raise InputError(
-            f"{run}: the perfect-model test needs one rectilinear grid throughout. Choose another model."
-        )
+        raise InputError(f"{run}: the perfect-model test needs one rectilinear grid throughout. Choose another model.")
     step = max(np.diff(edges).max() for edges in grid.edges)
     sites = grid.subset(extent.widened(step).holds(grid.lat, grid.lon))
-    months, rows = np.unique(
-        np.concatenate([field["time"] for field in fields[::-1]]), return_index=True
-    )
+    months, rows = np.unique(np.concatenate([field["time"] for field in fields[::-1]]), return_index=True)
     values = sites.from_frame(np.concatenate([field.values for field in fields[::-1]]))[rows]
     return Record(months, values, sites, fields[-1].attrs["credits"]), float(step)
 
@@ -73,28 +67,18 @@ def _test(session: Session, run: Run, signatures: dict[str, str]) -> dict[str, A
     job = session.job
     truth, step = _own_record(run, session.target.sites.extent)
     home = CoarseGrid(truth.sites.extent, max(job.reanalysis.resolution, float(np.ceil(2 * step))))
-    fields = RunReader(
-        job, normals_of(truth), home, session.regridder, session.cache, signatures
-    ).read(run)
+    fields = RunReader(job, normals_of(truth), home, session.regridder, session.cache, signatures).read(run)
     truth, reference = truth.during(np.isin(truth.months, fields.pr.months)), fields.reference
     dynamic = [predictor for predictor in job.predictors if not predictor.static]
-    observations = Observations(
-        truth, tuple(map(ObservedPredictor, dynamic, fields.predictors)), {}, home
-    )
+    observations = Observations(truth, tuple(map(ObservedPredictor, dynamic, fields.predictors)), {}, home)
     years = np.union1d(np.arange(reference[0], reference[1] + 1), job.periods.fitted)
     map_ = session.workers.map(f"fit {job.method.name}", fitting=True)
-    model = Model.fit(
-        observations, years, reference=reference, method=job.method, change=job.change, map_=map_
-    )
+    model = Model.fit(observations, years, reference=reference, method=job.method, change=job.change, map_=map_)
     features = model.setting.features.of_gcm(fields.predictors, reference, stream(NAME))
     adjustment = fit_adjustment(model, features, fields.pr.values[:, model.cells[0]], reference)
     sampler = adjustment.sampler(model, features)
     members = np.sort(
-        [
-            sampler.draw((job.ensemble.seed, NAME, n))
-            for n in range(max(job.ensemble.draws, LEAST_MEMBERS))
-        ],
-        axis=0,
+        [sampler.draw((job.ensemble.seed, NAME, n)) for n in range(max(job.ensemble.draws, LEAST_MEMBERS))], axis=0
     )
     mean = members.mean(axis=0)
 
@@ -113,9 +97,7 @@ def _test(session: Session, run: Run, signatures: dict[str, str]) -> dict[str, A
             "crps": float(scores.crps(members[:, rows], own).mean()),
             "coverage_90": float(scores.covered(members[:, rows], own).mean()),
             "relative_bias": float(mean[rows].mean() / own.mean() - 1),
-            "largest_change_error": float(
-                np.abs(change(mean, years) - change(truth.values, years)).max()
-            ),
+            "largest_change_error": float(np.abs(change(mean, years) - change(truth.values, years)).max()),
         }
 
     return {

@@ -5,11 +5,7 @@ from functools import partial
 
 from downscaler.errors import Problems
 from downscaler.grids.coarse import CoarseGrid
-from downscaler.inputs.runs import (
-    Run,
-    Selection,
-    require_any,
-)
+from downscaler.inputs.runs import Run, Selection, require_any
 from downscaler.months import Years
 from downscaler.pipeline.candidates import Candidates
 from downscaler.pipeline.gcm_runs import IncompleteError, RunReader, normals_of
@@ -31,15 +27,17 @@ class Plan:
     left_out: dict[str, str]
 
 
-def make_plan(
-    session: Session, candidates: Candidates, runs: tuple[Run, ...], *, temperature: bool
-) -> Plan:
+def make_plan(session: Session, candidates: Candidates, runs: tuple[Run, ...], *, temperature: bool) -> Plan:
     """Read `runs`. Sound runs that are too short are left out, unless the job names their model."""
     gcms, record = candidates.gcms, session.target
     reader = RunReader(
-        session.job, normals_of(record), CoarseGrid(record.sites.extent, session.job.reanalysis.resolution), session.regridder, session.cache,
+        session.job,
+        normals_of(record),
+        CoarseGrid(record.sites.extent, session.job.reanalysis.resolution),
+        session.regridder,
+        session.cache,
         candidates.signatures,
-    )  # fmt: skip
+    )
     problems, checked, left_out = Problems(), {}, dict(candidates.selection.left_out)
     with session.progress.stage("Reading GCM runs", len(runs)) as advance:
         names = [f"read {run.source_id}" for run in runs]
@@ -57,15 +55,11 @@ def make_plan(
             left_out[str(run)] = " ".join(str(error).split())
         else:
             problems.messages += [f"{run}: {line}" for line in str(error).splitlines()]
-    usable = [item.run for item in checked.values()] + [
-        run for run in candidates.selection.runs if run not in runs
-    ]
+    usable = [item.run for item in checked.values()] + [run for run in candidates.selection.runs if run not in runs]
     if not gcms.skip_broken:
         lost = set(gcms.models or ()) - {run.source_id for run in usable}
         problems.messages += [
-            f"{run} {left_out[str(run)]}."
-            for run in runs
-            if run.source_id in lost and str(run) in left_out
+            f"{run} {left_out[str(run)]}." for run in runs if run.source_id in lost and str(run) in left_out
         ]
     problems.raise_any()
     require_any(Selection(tuple(usable), left_out), gcms)

@@ -17,9 +17,7 @@ _SECONDS_BETWEEN_LINES = 10
 
 class Progress:
     def __init__(self, log: LogFormat = "auto") -> None:
-        self._console = Console(
-            stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True
-        )
+        self._console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
         self._format = "plain" if log == "auto" and not self._console.is_terminal else log
         self._bars = bars.Progress(
             bars.TextColumn("{task.description}", markup=False), bars.BarColumn(), bars.MofNCompleteColumn(),

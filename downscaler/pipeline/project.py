@@ -76,9 +76,7 @@ def project(
         session.progress.say(f"No temperature is written: {problem}")
         temperature = None
     scenario = gcms_of(session.job).scenario
-    projection = set_up(
-        session, plan, regions, temperature, load_model(model.folder.url), model_key
-    )
+    projection = set_up(session, plan, regions, temperature, load_model(model.folder.url), model_key)
     projection, series = prepare_runs(session, projection)
     blocks, drawn = draw_members(session, projection)
     extremes = pool_extremes(session, projection, series, blocks, drawn)
@@ -86,9 +84,7 @@ def project(
     with session.progress.stage("Writing stores and report"):
         attrs = _attributes(session, plan, temperature)
         tas = None if temperature is None else np.array([run.tas for run in series])
-        own = np.array(
-            [on_time_axis(np.c_[r.own_pr, r.extrapolated], r.months, layout.months) for r in series]
-        )
+        own = np.array([on_time_axis(np.c_[r.own_pr, r.extrapolated], r.months, layout.months) for r in series])
         stores = {
             "ensemble": layout.ensemble(),
             "extremes": extremes,
@@ -102,9 +98,7 @@ def project(
         session.workers.gather(_call, tasks, [f"write {name}" for name in stores])
         from downscaler.outputs.report.scenario import write_report
 
-        write_report(
-            folder, json.loads(evaluation.folder["skill.json"]), session.workers.map("report")
-        )
+        write_report(folder, json.loads(evaluation.folder["skill.json"]), session.workers.map("report"))
     summary = {
         "scenario": scenario,
         "model": model_key,
@@ -118,9 +112,7 @@ def project(
         "generated": "generated" in attrs,
     }
     known = {
-        name: crc
-        for chunks in [s.chunks for s in series] + [d.chunks for d in drawn]
-        for name, crc in chunks.items()
+        name: crc for chunks in [s.chunks for s in series] + [d.chunks for d in drawn] for name, crc in chunks.items()
     }
     version = session.results.publish(scenario, folder, wanted, summary, known)
     in_use = {*projection.run_keys, *(projection.tally_key(b.run, b.draws) for b in blocks)}
@@ -134,39 +126,25 @@ def _call(task: partial) -> None:
 
 
 def set_up(
-    session: Session,
-    plan: Plan,
-    regions: Regions,
-    temperature: SiteTemperature | None,
-    model: Model,
-    model_key: str,
+    session: Session, plan: Plan, regions: Regions, temperature: SiteTemperature | None, model: Model, model_key: str
 ) -> Projection:
     job, scenario = session.job, gcms_of(session.job).scenario
     work = session.results.cache / scenario
     regions_key = fingerprint(regions.names, fingerprint(regions.area.tobytes()))
     key = fingerprint(model_key, regions_key, job.extremes.events)
     with session.progress.stage("Simulating the present day"):
-        fit = partial(
-            Thresholds.fit, model, regions, job.extremes.events, session.workers.map("thresholds")
-        )
+        fit = partial(Thresholds.fit, model, regions, job.extremes.events, session.workers.map("thresholds"))
         thresholds = cached(session.cache, f"thresholds/{key}", Thresholds, fit)
     runs = tuple(item.run for item in plan.runs)
     run_keys = tuple(
-        fingerprint(
-            model_key, str(i.run), i.reference, job.ensemble.seed, plan.reader.key_of(i.run)
-        )
-        for i in plan.runs
+        fingerprint(model_key, str(i.run), i.reference, job.ensemble.seed, plan.reader.key_of(i.run)) for i in plan.runs
     )
-    driving = tuple(
-        DrivingRun(i.run.source_id, i.run.variant_label, i.reference) for i in plan.runs
-    )
+    driving = tuple(DrivingRun(i.run.source_id, i.run.variant_label, i.reference) for i in plan.runs)
     layout = Layout(model.sites, regions, driving, job.ensemble.draws, job.years, {})
     normal = None if temperature is None else temperature.normal(job.periods.present)
     folder = session.results.begin(scenario)
     folder.write_json("plan.json", {"members": layout.count})
-    return Projection(
-        model, layout, plan.reader, runs, run_keys, thresholds, key, normal, folder, work
-    )
+    return Projection(model, layout, plan.reader, runs, run_keys, thresholds, key, normal, folder, work)
 
 
 def prepare_runs(session: Session, projection: Projection) -> tuple[Projection, list[RunSeries]]:
@@ -174,14 +152,15 @@ def prepare_runs(session: Session, projection: Projection) -> tuple[Projection, 
     runs, record = projection.layout.runs, session.observations.target
     with session.progress.stage("Preparing runs", len(runs)) as advance:
         names = [f"prepare {run.source_id}" for run in runs]
-        series = session.workers.gather(
-            projection.prepare, range(len(runs)), names, on_done=lambda _: advance(1)
-        )
+        series = session.workers.gather(projection.prepare, range(len(runs)), names, on_done=lambda _: advance(1))
     present = record.during(within(record.months, session.job.periods.present))
     weights = model_weights(
-        gcms_of(session.job).weights, [run.source_id for run in runs], [s.own_pr[within(s.months, run.reference)] for run, s in zip(runs, series, strict=True)],
-        area_mean(present.values, projection.layout.regions.area[0]), present.months,
-    )  # fmt: skip
+        gcms_of(session.job).weights,
+        [run.source_id for run in runs],
+        [s.own_pr[within(s.months, run.reference)] for run, s in zip(runs, series, strict=True)],
+        area_mean(present.values, projection.layout.regions.area[0]),
+        present.months,
+    )
     return replace(projection, layout=replace(projection.layout, model_weights=weights)), series
 
 
@@ -198,53 +177,31 @@ def draw_members(session: Session, projection: Projection) -> tuple[list[Block],
     ]
     names = [f"draw {projection.runs[block.run].source_id}" for block in blocks]
     with session.progress.stage("Drawing members", projection.layout.count) as advance:
-        return blocks, session.workers.gather(
-            projection.draw, blocks, names, on_done=lambda b: advance(len(b.draws))
-        )
+        return blocks, session.workers.gather(projection.draw, blocks, names, on_done=lambda b: advance(len(b.draws)))
 
 
 def pool_extremes(
-    session: Session,
-    projection: Projection,
-    series: list[RunSeries],
-    blocks: list[Block],
-    drawn: list[Drawn],
+    session: Session, projection: Projection, series: list[RunSeries], blocks: list[Block], drawn: list[Drawn]
 ) -> xr.Dataset:
     layout, job = projection.layout, session.job
-    of_model = np.array(
-        [[run.source_id == name for run in layout.runs] for name in layout.model_weights]
-    )
-    lengths = [
-        [last - first + 1 for first, last in projection.periods(run)]
-        for run in range(len(layout.runs))
-    ]
-    independent, weights = (
-        of_model @ np.array(lengths),
-        np.array(list(layout.model_weights.values())),
-    )
+    of_model = np.array([[run.source_id == name for run in layout.runs] for name in layout.model_weights])
+    lengths = [[last - first + 1 for first, last in projection.periods(run)] for run in range(len(layout.runs))]
+    independent, weights = (of_model @ np.array(lengths), np.array(list(layout.model_weights.values())))
     of_run: NDArray = weights / of_model.sum(axis=1) @ of_model
     shares = [of_run[block.run] * len(block.draws) / layout.draws for block in blocks]
-    yearly = {
-        name: np.tensordot(shares, [part.yearly[name] for part in drawn], 1)
-        for name in drawn[0].yearly
-    }
+    yearly = {name: np.tensordot(shares, [part.yearly[name] for part in drawn], 1) for name in drawn[0].yearly}
     references = {run.reference for run in layout.runs}
     periods = [references.pop() if len(references) == 1 else job.periods.present, *job.horizons]
     own = [
         own_statistics(
-            [
-                (series[n].months, series[n].own_pr, projection.periods(n))
-                for n in np.flatnonzero(runs)
-            ],
+            [(series[n].months, series[n].own_pr, projection.periods(n)) for n in np.flatnonzero(runs)],
             job.extremes.water_year_start,
         )
         for runs in of_model
     ]
     with session.progress.stage("Pooling extremes"):
         pool = partial(projection.pool, effective_years(independent, weights))
-        parts: Iterable[xr.Dataset] = session.workers.map("extremes")(
-            pool, range(len(projection.place_slices))
-        )
+        parts: Iterable[xr.Dataset] = session.workers.map("extremes")(pool, range(len(projection.place_slices)))
         pooled = xr.concat(parts, "place")
         return extremes_dataset(
             layout,
@@ -258,9 +215,7 @@ def pool_extremes(
         )
 
 
-def _attributes(
-    session: Session, plan: Plan, temperature: SiteTemperature | None
-) -> dict[str, Any]:
+def _attributes(session: Session, plan: Plan, temperature: SiteTemperature | None) -> dict[str, Any]:
     job = session.job
     credits = session.observations.credits | (temperature.credits if temperature else {})
     credits |= {path: credit for item in plan.runs for path, credit in item.credits.items()}
@@ -273,11 +228,7 @@ def _attributes(
         "left_out": cf.without_secrets(json.dumps(plan.left_out)),
     }
     if stand_ins := [item for item in plan.runs if item.reference != job.periods.present]:
-        attrs["reference_note"] = (
-            "{}-{} stands in for {}, which these runs do not cover: {}.".format(
-                *stand_ins[0].reference,
-                attrs["reference_period"],
-                ", ".join(str(item.run) for item in stand_ins),
-            )
+        attrs["reference_note"] = "{}-{} stands in for {}, which these runs do not cover: {}.".format(
+            *stand_ins[0].reference, attrs["reference_period"], ", ".join(str(item.run) for item in stand_ins)
         )
     return attrs

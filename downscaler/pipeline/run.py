@@ -50,9 +50,7 @@ def run(job: JobLike, **options: Unpack[Options]) -> Projected:
         with session.lock(scenario):
             version = finished(session, candidates)
             summary = (version or _bring_up_to_date(session, candidates)).summary
-            with results.lock(
-                "catalog"
-            ):  # the folder may have moved, or the last job died just before this
+            with results.lock("catalog"):  # the folder may have moved, or the last job died just before this
                 results.write_catalog({})
         return Projected(results.location(scenario).url, summary, up_to_date=version is not None)
 
@@ -62,28 +60,20 @@ def finished(session: Session, candidates: Candidates) -> Version | None:
     evaluation = session.current("evaluation", evaluation_fingerprint(session))
     if model is None or evaluation is None:
         return None
-    return session.current(
-        candidates.gcms.scenario, _fingerprint(session, candidates, model, evaluation)
-    )
+    return session.current(candidates.gcms.scenario, _fingerprint(session, candidates, model, evaluation))
 
 
-def _fingerprint(
-    session: Session, candidates: Candidates, model: Version, evaluation: Version
-) -> str:
+def _fingerprint(session: Session, candidates: Candidates, model: Version, evaluation: Version) -> str:
     job = session.job
     outlines = signatures(with_sidecars(job.region.subbasins)) if job.region.subbasins else None
     settings = job.model_dump(exclude={"output"})
     inputs = (session.model_fingerprint, candidates.selection, candidates.signatures, outlines)
-    return fingerprint(
-        settings, inputs, content_of(model), evaluation.manifest["fingerprint"], evaluation.summary
-    )
+    return fingerprint(settings, inputs, content_of(model), evaluation.manifest["fingerprint"], evaluation.summary)
 
 
 def content_of(model: Version) -> list[int]:
     """A model that is trained again to the same arrays keeps the members drawn from it."""
-    return [
-        crc for name, (_, crc) in sorted(model.manifest["files"].items()) if name.endswith(".npz")
-    ]
+    return [crc for name, (_, crc) in sorted(model.manifest["files"].items()) if name.endswith(".npz")]
 
 
 def _bring_up_to_date(session: Session, candidates: Candidates) -> Version:
@@ -92,15 +82,19 @@ def _bring_up_to_date(session: Session, candidates: Candidates) -> Version:
     regions = Regions.of(session.job.region, record.sites)
     require_within_limits(session.job, record, len(candidates.selection.runs))
     temperature = site_temperature(session, candidates)
-    plan = make_plan(
-        session, candidates, candidates.selection.runs, temperature=temperature is not None
-    )
+    plan = make_plan(session, candidates, candidates.selection.runs, temperature=temperature is not None)
     for name, why in plan.left_out.items():
         session.progress.say(f"Left out: {name} {why}", left_out=name)
     model = ensure_model(session)
     evaluation = ensure_evaluation(session, None, any_folds=True)
     wanted = _fingerprint(session, candidates, model, evaluation)
     return session.current(candidates.gcms.scenario, wanted) or project(
-        session, plan, regions, temperature, model=model, model_key=fingerprint(content_of(model), session.job.method, session.job.change),
-        evaluation=evaluation, wanted=wanted,
-    )  # fmt: skip
+        session,
+        plan,
+        regions,
+        temperature,
+        model=model,
+        model_key=fingerprint(content_of(model), session.job.method, session.job.change),
+        evaluation=evaluation,
+        wanted=wanted,
+    )

@@ -26,32 +26,19 @@ def select(job: JobLike, **options: Unpack[Options]) -> Selected:
         with session.lock("selection"):
             version = session.current("selection", session.model_fingerprint)
             if version is None:
-                selector = Selector(
-                    session.observations, session.job, session.workers.map("select", fitting=True)
-                )
+                selector = Selector(session.observations, session.job, session.workers.map("select", fitting=True))
                 with session.progress.stage("Trying features") as advance:
                     predictors, steps = selector.select(advance)
                 writer, text = YAML(typ="safe", pure=True), io.BytesIO()
                 writer.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
                 writer.dump(
-                    {
-                        "predictors": [
-                            p.model_dump(mode="json", exclude_defaults=True) for p in predictors
-                        ]
-                    },
-                    text,
+                    {"predictors": [p.model_dump(mode="json", exclude_defaults=True) for p in predictors]}, text
                 )
                 folder = session.results.begin("selection")
                 folder["predictors.yaml"] = text.getvalue()
-                generated = any(
-                    "generated" in credit for credit in session.observations.credits.values()
-                )
+                generated = any("generated" in credit for credit in session.observations.credits.values())
                 folder["curve.png"] = selection_curve(steps, generated=generated)
                 folder.write_json("steps.json", steps)
-                version = session.results.publish(
-                    "selection", folder, session.model_fingerprint, {}
-                )
+                version = session.results.publish("selection", folder, session.model_fingerprint, {})
         path = session.results.location("selection").url
-        return Selected(
-            path, version.folder["predictors.yaml"].decode(), version.folder.read_json("steps.json")
-        )
+        return Selected(path, version.folder["predictors.yaml"].decode(), version.folder.read_json("steps.json"))

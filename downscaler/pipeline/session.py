@@ -63,9 +63,7 @@ class Session:
     def _terrain(self) -> tuple[Record, dict[str, NDArray]]:
         record, static = read_sites(self.job)
         if record.left_out:
-            self.progress.say(
-                f"Left out {record.left_out} sites with too few values in the training years"
-            )
+            self.progress.say(f"Left out {record.left_out} sites with too few values in the training years")
         return record, static
 
     @property
@@ -93,14 +91,7 @@ class Session:
             job.change,
             job.mos,
         )
-        return fingerprint(
-            settings,
-            periods.train,
-            periods.test,
-            periods.present,
-            self.regridder,
-            signatures(paths),
-        )
+        return fingerprint(settings, periods.train, periods.test, periods.present, self.regridder, signatures(paths))
 
     def current(self, name: str, wanted: str) -> Version | None:
         """The published result, if it has this fingerprint and is whole."""
@@ -110,25 +101,18 @@ class Session:
         return None if version.damaged(read_all=False) else version
 
     def lock(self, name: str) -> AbstractContextManager:
-        return self.results.lock(
-            name, lambda: self.progress.say(f"Waiting for another job that is writing {name}")
-        )
+        return self.results.lock(name, lambda: self.progress.say(f"Waiting for another job that is writing {name}"))
 
 
 @contextmanager
-def open_session(
-    job: JobLike, command: str | None, **options: Unpack[Options]
-) -> Iterator[Session]:
+def open_session(job: JobLike, command: str | None, **options: Unpack[Options]) -> Iterator[Session]:
     """With a `command`, the session writes under the output and leaves a summary of itself there."""
     if unknown := options.keys() - Options.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument '{min(unknown)}'")
     if options.get("scheduler") and options.get("workers") is not None:
         raise InputError("Give either --workers or --scheduler, not both.")
     loaded = load_job(
-        job,
-        output=options.get("output"),
-        scenario=options.get("scenario"),
-        settings=options.get("settings"),
+        job, output=options.get("output"), scenario=options.get("scenario"), settings=options.get("settings")
     )
     progress, results = Progress(options.get("log", "auto")), Results(Folder(loaded.output))
     given = {

@@ -25,23 +25,13 @@ def status(job: JobLike, **options: Unpack[Options]) -> dict[str, State]:
     """The state of the model, the evaluation and the job's scenario."""
     with open_session(job, None, **options) as session:
         results, states = session.results, {}
-        for name in [
-            "model",
-            "evaluation",
-            *([session.job.gcms.scenario] if session.job.gcms else []),
-        ]:
+        for name in ["model", "evaluation", *([session.job.gcms.scenario] if session.job.gcms else [])]:
             versions, published = results.versions(name), results.published(name)
-            progress = (
-                _progress(versions[-1])
-                if versions and not versions[-1].get(MANIFEST)
-                else (None, None)
-            )
+            progress = _progress(versions[-1]) if versions and not versions[-1].get(MANIFEST) else (None, None)
             if published is None:
                 states[name] = State("not done", None, *progress)
             else:
-                state = (
-                    "damaged" if published.damaged(read_all=False) else _freshness(session, name)
-                )
+                state = "damaged" if published.damaged(read_all=False) else _freshness(session, name)
                 states[name] = State(state, results.location(name).url, *progress)
         return states
 
@@ -60,9 +50,7 @@ def _freshness(session: Session, name: str) -> str:
 
 def _progress(folder: Folder) -> tuple[int | None, int | None]:
     plan = folder.read_json("plan.json")
-    receipts = (
-        folder.read_json(f"{RECEIPTS}/{name}") or {} for name in (folder / RECEIPTS).names()
-    )
+    receipts = (folder.read_json(f"{RECEIPTS}/{name}") or {} for name in (folder / RECEIPTS).names())
     return (sum(map(len, receipts)), plan["members"]) if plan else (None, None)
 
 
@@ -78,7 +66,5 @@ def verify(job: JobLike, **options: Unpack[Options]) -> dict[str, list[str]]:
                 with suppress(OSError):  # a reader may have no right to write
                     version.note_damage(damage[name])
         if not damage:
-            raise InputError(
-                f"{results.root.url}: nothing is published here. Run the job first, or name its --output."
-            )
+            raise InputError(f"{results.root.url}: nothing is published here. Run the job first, or name its --output.")
         return damage

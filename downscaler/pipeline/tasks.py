@@ -79,8 +79,4 @@ def device_in_use() -> str:
         return "CPU"
     from downscaler.methods.gp.device import has_gpu
 
-    return (
-        f"GPU {visible_gpus()[0]}"
-        if has_gpu()
-        else "CPU (TensorFlow cannot use its GPU; install the `gpu` extra)"
-    )
+    return f"GPU {visible_gpus()[0]}" if has_gpu() else "CPU (TensorFlow cannot use its GPU; install the `gpu` extra)"

@@ -38,15 +38,9 @@ def ensure_model(session: Session) -> Version:
             model = fit(session, np.array(periods.fitted), periods.present)
         folder = session.results.begin("model")
         save_model(model, folder)
-        unused = {
-            e.predictor.label: len(e.left_out)
-            for e in model.setting.features.encoders
-            if len(e.left_out)
-        }
+        unused = {e.predictor.label: len(e.left_out) for e in model.setting.features.encoders if len(e.left_out)}
         for label, count in unused.items():
-            session.progress.say(
-                f"Left out {count} coarse cells of {label} that are below ground or missing at times"
-            )
+            session.progress.say(f"Left out {count} coarse cells of {label} that are below ground or missing at times")
         summary = {
             "method": session.job.method.name,
             "sites": len(sites),

@@ -46,14 +46,10 @@ class Workers(ExitStack):
         from downscaler.pipeline.cluster import joined_client, local_client
 
         opening = (
-            joined_client(self._scheduler, self._tls)
-            if self._scheduler
-            else local_client(self._count, self._dashboard)
+            joined_client(self._scheduler, self._tls) if self._scheduler else local_client(self._count, self._dashboard)
         )
         client = self.enter_context(opening)
-        self.progress.say(
-            f"Dask dashboard: {client.dashboard_link}", dashboard=client.dashboard_link
-        )
+        self.progress.say(f"Dask dashboard: {client.dashboard_link}", dashboard=client.dashboard_link)
         if self._report:
             self.enter_context(client.as_current())
             self.enter_context(distributed.performance_report(self._report))
@@ -61,9 +57,7 @@ class Workers(ExitStack):
 
     def map(self, name: str, *, fitting: bool = False) -> Map:
         """A `map` whose tasks show on the dashboard under this name."""
-        return lambda function, items: self.gather(
-            function, items, [name] * len(items), fitting=fitting
-        )
+        return lambda function, items: self.gather(function, items, [name] * len(items), fitting=fitting)
 
     def gather(
         self,
@@ -83,18 +77,11 @@ class Workers(ExitStack):
         return values
 
     def outcomes(
-        self,
-        function: Callable[[Any], Any],
-        items: Sequence[Any],
-        names: Sequence[str],
-        *,
-        fitting: bool | None = None,
+        self, function: Callable[[Any], Any], items: Sequence[Any], names: Sequence[str], *, fitting: bool | None = None
     ) -> Iterator[tuple[int, Outcome]]:
         """In order of completion. `fitting` prefers GPU workers, its opposite the others, None any."""
         if self._count == 0 or not items:
-            finished: Iterator = (
-                (n, perform(function, item, code_version())) for n, item in enumerate(items)
-            )
+            finished: Iterator = ((n, perform(function, item, code_version())) for n, item in enumerate(items))
         else:
             finished = self._on_cluster(function, items, names, fitting)
         for position, outcome in finished:
@@ -103,20 +90,12 @@ class Workers(ExitStack):
             yield position, outcome
 
     def _on_cluster(
-        self,
-        function: Callable[[Any], Any],
-        items: Sequence[Any],
-        names: Sequence[str],
-        fitting: bool | None,
+        self, function: Callable[[Any], Any], items: Sequence[Any], names: Sequence[str], fitting: bool | None
     ) -> Iterator[tuple[int, Outcome]]:
         client, present = self._client, self._wait_for_workers()
         preferred = [w for w in present if self.devices.get(w, "").startswith("GPU") == fitting]
         # A preference, not a resource: a task that needs what no worker has would wait for ever.
-        placement = (
-            {"workers": preferred, "allow_other_workers": True}
-            if 0 < len(preferred) < len(present)
-            else {}
-        )
+        placement = {"workers": preferred, "allow_other_workers": True} if 0 < len(preferred) < len(present) else {}
         # The function's data travels once, as a task, so that the scheduler can send it again.
         shared = client.submit(_Held(function), key=f"share-{uuid.uuid4().hex}")
         done: queue.SimpleQueue = queue.SimpleQueue()
@@ -162,9 +141,7 @@ class Workers(ExitStack):
         if new := [worker for worker in present if worker not in self.devices]:
             for worker, device in client.run(device_in_use, workers=new, on_error="ignore").items():
                 self.devices[worker] = device
-                self.progress.say(
-                    f"Worker {worker} uses the {device}", worker=worker, device=device
-                )
+                self.progress.say(f"Worker {worker} uses the {device}", worker=worker, device=device)
         return present
 
 
@@ -174,9 +151,7 @@ def _result(future: Any, name: str) -> Outcome:
     try:
         return future.result()
     except KilledWorker:
-        raise RunError(
-            f"The task '{name}' killed every worker that tried it. Give the workers more memory."
-        ) from None
+        raise RunError(f"The task '{name}' killed every worker that tried it. Give the workers more memory.") from None
     except CancelledError:
         raise RunError(_SCHEDULER_LOST) from None
 

@@ -76,9 +76,7 @@ class FeatureClimate:
 
     def simulate(self, months: NDArray, rng: np.random.Generator) -> NDArray:
         white = rng.standard_normal((len(months), len(self.memory)))
-        normal = _mixed(
-            with_memory(white, self.memory), matrix_power(self.correlation, 0.5), months
-        )
+        normal = _mixed(with_memory(white, self.memory), matrix_power(self.correlation, 0.5), months)
         return self.margins.from_normal(normal, months)
 
     def harmonise(
@@ -102,9 +100,7 @@ class FeatureClimate:
         root, inverse_root = matrix_power(own, 0.5), matrix_power(own, -0.5)
         transport = inverse_root @ matrix_power(root @ wanted @ root, 0.5) @ inverse_root
         weather = _mixed(weather, transport, months)
-        margins = Margins.fit(
-            weather[present], months[present], monthly_mean(weather[present], months[present])
-        )
+        margins = Margins.fit(weather[present], months[present], monthly_mean(weather[present], months[present]))
         return self.margins.from_normal(margins.to_normal(weather, months), months) + slow, slow
 
 

@@ -49,9 +49,7 @@ class Encoder:
     ) -> "Encoder":
         """`field` holds the fitted months and no others."""
         finite = np.isfinite(field.values)
-        usable = (
-            finite.all(axis=0) & above_ground & (np.ptp(np.nan_to_num(field.values), axis=0) > 0)
-        )
+        usable = finite.all(axis=0) & above_ground & (np.ptp(np.nan_to_num(field.values), axis=0) > 0)
         if not usable.any():
             raise InputError(
                 f"{field.where}: every coarse cell of {predictor.label} is constant, missing at "
@@ -59,9 +57,7 @@ class Encoder:
             )
         cells = np.flatnonzero(usable)
         removes = _what_to_remove(predictor, change, len(cells))
-        values = _prepared(
-            predictor, warp, removes, field.values[:, cells], field.months, area[cells]
-        )
+        values = _prepared(predictor, warp, removes, field.values[:, cells], field.months, area[cells])
         present = within(field.months, reference)
         cycle = mean_cycle(values[present], field.months[present])
         anomalies = values - cycle[field.months % 12]
@@ -74,12 +70,7 @@ class Encoder:
 
     def of_reanalysis(self, field: CoarseField) -> NDArray:
         values = _prepared(
-            self.predictor,
-            self.warp,
-            self.removes,
-            field.values[:, self.cells],
-            field.months,
-            self.area,
+            self.predictor, self.warp, self.removes, field.values[:, self.cells], field.months, self.area
         )
         return self._scores(values - self.cycle[field.months % 12], field.months)
 
@@ -129,12 +120,7 @@ def _what_to_remove(
 
 
 def _prepared(
-    predictor: job.Predictor,
-    warp: Warp,
-    removes: str,
-    values: NDArray,
-    months: NDArray,
-    area: NDArray,
+    predictor: job.Predictor, warp: Warp, removes: str, values: NDArray, months: NDArray, area: NDArray
 ) -> NDArray:
     if predictor.variable == "pr":
         values = warp.forward(values)
@@ -146,9 +132,7 @@ def _prepared(
     return values - (box_mean if removes == "box mean" else slow_part(box_mean, months))
 
 
-def _loadings(
-    predictor: job.Predictor, anomalies: NDArray, area: NDArray
-) -> tuple[NDArray, NDArray]:
+def _loadings(predictor: job.Predictor, anomalies: NDArray, area: NDArray) -> tuple[NDArray, NDArray]:
     size = np.maximum(np.sqrt((anomalies**2).mean(axis=0)), 1e-12)
     if predictor.index == "nao" and len(area) == 2:
         loadings = (np.array([1, -1]) / size)[:, None]  # Azores less Iceland

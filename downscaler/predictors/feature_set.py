@@ -53,13 +53,7 @@ class FeatureSet:
             field = item.field.at(_months_behind(item, months))
             area = np.ones(field.values.shape[1]) if predictor.index else grid.area
             encoder = Encoder.fit(
-                predictor,
-                field,
-                area,
-                warp,
-                reference=reference,
-                change=change,
-                above_ground=item.above_ground,
+                predictor, field, area, warp, reference=reference, change=change, above_ground=item.above_ground
             )
             encoders.append(encoder)
             groups.append(_group(encoder, grid, sites, first=sum(g.count for g in groups)))
@@ -67,9 +61,7 @@ class FeatureSet:
         features = Features(months, np.hstack(scores), tuple(groups), real=True)
         present = features.during(within(months, reference))
         climate = FeatureClimate.fit(present.values, present.months)
-        return cls(
-            tuple(encoders), features.groups, climate, features.sizes().max(axis=0)
-        ), features
+        return cls(tuple(encoders), features.groups, climate, features.sizes().max(axis=0)), features
 
     def of_reanalysis(self, observed: Sequence[ObservedPredictor], months: NDArray) -> Features:
         scores = []
@@ -78,13 +70,9 @@ class FeatureSet:
             scores.append(encoder.of_reanalysis(field)[np.isin(field.months, months)])
         return Features(months, np.hstack(scores), self.groups, real=True)
 
-    def of_gcm(
-        self, fields: Sequence[CoarseField], reference: Years, rng: np.random.Generator
-    ) -> Features:
+    def of_gcm(self, fields: Sequence[CoarseField], reference: Years, rng: np.random.Generator) -> Features:
         """The fields share their months."""
-        scores = [
-            e.of_gcm(field, reference) for e, field in zip(self.encoders, fields, strict=True)
-        ]
+        scores = [e.of_gcm(field, reference) for e, field in zip(self.encoders, fields, strict=True)]
         months = fields[0].months
         values, slow = self.climate.harmonise(np.hstack(scores), months, reference, rng)
         return Features(months, values, self.groups, slow=slow)

@@ -48,6 +48,4 @@ class Features:
 
     def sizes(self) -> NDArray:
         """[month, group] distances from normal."""
-        return np.column_stack(
-            [np.linalg.norm(self.values[:, g.columns], axis=1) for g in self.groups]
-        )
+        return np.column_stack([np.linalg.norm(self.values[:, g.columns], axis=1) for g in self.groups])

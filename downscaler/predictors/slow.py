@@ -16,20 +16,14 @@ def slow_part(values: NDArray, months: NDArray) -> NDArray:
     anomalies[row, months % 12] = np.nan_to_num(monthly_anomalies(values, months))
     counts = np.zeros((len(years), 12))
     counts[row, months % 12] = 1
-    anomalies, counts = (
-        part + np.roll(part, 1, axis=1) + np.roll(part, -1, axis=1) for part in (anomalies, counts)
-    )
+    anomalies, counts = (part + np.roll(part, 1, axis=1) + np.roll(part, -1, axis=1) for part in (anomalies, counts))
     slow = np.zeros_like(anomalies)
     apart = years - years[:, None]
     for month in np.unique(months % 12):
         window = np.exp(-0.5 * (apart / _WIDTH_YEARS) ** 2)
         total = (window * counts[:, month]).sum(axis=1, keepdims=True)
         centre = (window * counts[:, month] * apart).sum(axis=1, keepdims=True) / total
-        spread = (window * counts[:, month] * (apart - centre) ** 2).sum(
-            axis=1, keepdims=True
-        ) / total
+        spread = (window * counts[:, month] * (apart - centre) ** 2).sum(axis=1, keepdims=True) / total
         damped = spread + _SLOPE_CAUTION**2 * max(0.0, 1 - len(years) / 30) + 1e-9
-        slow[:, month] = (window / total * (1 - centre * (apart - centre) / damped)) @ anomalies[
-            :, month
-        ]
+        slow[:, month] = (window / total * (1 - centre * (apart - centre) / damped)) @ anomalies[:, month]
     return slow[row, months % 12]

@@ -36,27 +36,17 @@ def sources_of(predictor: job.Predictor, home: CoarseGrid) -> list[Source]:
         return [Source(variable, None, CoarseGrid(box, 1.0)) for box in boxes]
     if predictor.variable is None:
         return []
-    return [
-        Source(
-            predictor.variable,
-            predictor.level,
-            CoarseGrid(predictor.box or home.box, home.resolution),
-        )
-    ]
+    return [Source(predictor.variable, predictor.level, CoarseGrid(predictor.box or home.box, home.resolution))]
 
 
-def gather(
-    predictor: job.Predictor, home: CoarseGrid, read: Callable[[Source], CoarseField]
-) -> CoarseField:
+def gather(predictor: job.Predictor, home: CoarseGrid, read: Callable[[Source], CoarseField]) -> CoarseField:
     """The predictor's field. That of an index has one column for each of its boxes."""
     sources = sources_of(predictor, home)
     fields = [read(source) for source in sources]
     if not predictor.index:
         return fields[0]
     months = common_months(fields)
-    means = [
-        area_mean(f.at(months).values, s.grid.area) for f, s in zip(fields, sources, strict=True)
-    ]
+    means = [area_mean(f.at(months).values, s.grid.area) for f, s in zip(fields, sources, strict=True)]
     return CoarseField(months, np.column_stack(means), fields[0].credits)
 
 

@@ -42,20 +42,11 @@ def _era5_axes(area: tuple[float, ...], step: float) -> tuple[NDArray, NDArray]:
 
 
 def _era5_file(
-    path: Path,
-    name: str,
-    units: str,
-    values: NDArray,
-    months: NDArray,
-    axes: tuple[NDArray, NDArray],
+    path: Path, name: str, units: str, values: NDArray, months: NDArray, axes: tuple[NDArray, NDArray]
 ) -> None:
     hours = 6 * (name == "tp")  # accumulations are stamped 06:00
     stamps = first_days(months).astype(np.int64) + 3600 * hours
-    time = {
-        "units": "seconds since 1970-01-01",
-        "calendar": "proleptic_gregorian",
-        "standard_name": "time",
-    }
+    time = {"units": "seconds since 1970-01-01", "calendar": "proleptic_gregorian", "standard_name": "time"}
     coords = {
         "number": 0,
         "valid_time": ("valid_time", stamps, time),
@@ -63,21 +54,13 @@ def _era5_file(
         "latitude": ("latitude", axes[0].astype(float), {"units": "degrees_north"}),
         "longitude": ("longitude", axes[1].astype(float), {"units": "degrees_east"}),
     }
-    levels = (
-        {"pressure_level": ("pressure_level", list(LEVELS), {"units": "hPa"})}
-        if values.ndim == 4
-        else {}
-    )
+    levels = {"pressure_level": ("pressure_level", list(LEVELS), {"units": "hPa"})} if values.ndim == 4 else {}
     dims = ("valid_time", *levels, "latitude", "longitude")
     path.parent.mkdir(parents=True, exist_ok=True)
-    xr.Dataset(
-        {name: (dims, values.astype(np.float32), {"units": units})}, coords | levels, LABEL
-    ).to_netcdf(path)
+    xr.Dataset({name: (dims, values.astype(np.float32), {"units": units})}, coords | levels, LABEL).to_netcdf(path)
 
 
-def write_era5(
-    folder: Path, climate: Climate, variables: tuple[str, ...], step: float
-) -> xr.DataArray:
+def write_era5(folder: Path, climate: Climate, variables: tuple[str, ...], step: float) -> xr.DataArray:
     """Returns the fine precipitation in mm/day."""
     axes = _era5_axes(_BASIN, step)
     pr = climate.precipitation(axes[0][:, None], axes[1])
@@ -86,40 +69,29 @@ def write_era5(
         name, units, spacing = _ERA5[variable]
         lat, lon = _era5_axes(_AREAS.get(variable, _BASIN), spacing)
         if variable == "zg":
-            values = GRAVITY * np.stack(
-                [climate.field("zg", lat[:, None], lon, level) for level in LEVELS], axis=1
-            )
+            values = GRAVITY * np.stack([climate.field("zg", lat[:, None], lon, level) for level in LEVELS], axis=1)
         elif variable == "tdps":
             values = dew_point(*(climate.field(part, lat[:, None], lon) for part in ("huss", "ps")))
         else:
             values = climate.field(variable, lat[:, None], lon)
-        _era5_file(
-            folder / f"era5/{name}_monthly.nc", name, units, values, climate.months, (lat, lon)
-        )
+        _era5_file(folder / f"era5/{name}_monthly.nc", name, units, values, climate.months, (lat, lon))
     lat, lon = _era5_axes(_ASIA, 0.25)
     surface = GRAVITY * orography(lat[:, None], lon)[None]
     _era5_file(folder / "orography.nc", "z", "m**2 s**-2", surface, climate.months[:1], (lat, lon))
     return xr.DataArray(pr, [("time", climate.months), ("lat", axes[0]), ("lon", axes[1])])
 
 
-def write_cmip6(
-    folder: Path, gcm: Gcm, member: str, climate: Climate, variable: str, *, with_history: bool
-) -> None:
+def write_cmip6(folder: Path, gcm: Gcm, member: str, climate: Climate, variable: str, *, with_history: bool) -> None:
     """Regional cuts of a global grid, with longitudes from 0 to 360, in ESGF's folder tree."""
     south, north, west, east = _AREAS.get(variable, _BASIN)
     lat, lon = np.arange(-90 + gcm.steps[0] / 2, 90, gcm.steps[0]), np.arange(0, 360, gcm.steps[1])
     lat = lat[(lat > south - 1.5 * gcm.steps[0]) & (lat < north + 1.5 * gcm.steps[0])]
     lon = lon[(lon - west + 1.5 * gcm.steps[1]) % 360 < east - west + 3 * gcm.steps[1]]
-    coords = {
-        "lat": ("lat", lat, {"units": "degrees_north"}),
-        "lon": ("lon", lon, {"units": "degrees_east"}),
-    }
+    coords = {"lat": ("lat", lat, {"units": "degrees_north"}), "lon": ("lon", lon, {"units": "degrees_east"})}
     if variable == "zg":
         below_ground = [orography(lat[:, None], lon) > height_of_level(level) for level in LEVELS]
         values = np.where(
-            below_ground,
-            np.nan,
-            np.stack([climate.field("zg", lat[:, None], lon, p) for p in LEVELS], axis=1),
+            below_ground, np.nan, np.stack([climate.field("zg", lat[:, None], lon, p) for p in LEVELS], axis=1)
         )
         coords = {"plev": ("plev", 100 * np.array(LEVELS) + 1e-8, {"units": "Pa"})} | coords
     else:

@@ -58,10 +58,7 @@ class Climate:
         past = int((self.months < 12 * 2015).sum())
         parts = (("historical", past), (self.scenario, len(self.months) - past))
         return np.concatenate(
-            [
-                stream(self.seed, self.name, what, era).standard_normal((n, *shape))
-                for era, n in parts
-            ]
+            [stream(self.seed, self.name, what, era).standard_normal((n, *shape)) for era, n in parts]
         )
 
     @cached_property
@@ -72,24 +69,14 @@ class Climate:
         """[month, lat, lon] waves of unit variance. A `shift` of phase gives a related field."""
         rank = np.arange(_MODES // 2)[:, None, None]
         phase = (
-            2
-            * np.pi
-            / (70 / (1 + 1.4 * rank))
-            * (lat * np.sin(2.4 * rank + 1) + lon * np.cos(2.4 * rank + 1))
-            + shift
+            2 * np.pi / (70 / (1 + 1.4 * rank)) * (lat * np.sin(2.4 * rank + 1) + lon * np.cos(2.4 * rank + 1)) + shift
         )
         size = 0.7**rank / np.sqrt((0.49**rank).sum())
-        return np.tensordot(
-            self._modes, np.concatenate([size * np.cos(phase), size * np.sin(phase)]), 1
-        )
+        return np.tensordot(self._modes, np.concatenate([size * np.cos(phase), size * np.sin(phase)]), 1)
 
     def mean_precipitation(self, lat: NDArray, lon: NDArray) -> NDArray:
-        monsoon = (
-            np.exp(2.2 * (self._season(7.6) - 1)) * 4.5 * np.exp(-0.17 * (lat - 32).clip(-4, None))
-        )
-        winter = (
-            np.exp(1.3 * (self._season(2.5) - 1)) * 3.2 * np.exp(-0.15 * (lon - 73).clip(-3, None))
-        )
+        monsoon = np.exp(2.2 * (self._season(7.6) - 1)) * 4.5 * np.exp(-0.17 * (lat - 32).clip(-4, None))
+        winter = np.exp(1.3 * (self._season(2.5) - 1)) * 3.2 * np.exp(-0.15 * (lon - 73).clip(-3, None))
         ridges = 1 + 0.35 * np.sin(2.6 * lat + 1.3 * lon) * self.fine
         per_kelvin = 0.012 + (0.035 + 0.002 * (lon - 77).clip(-6, 6)) * self._season(7.3)
         return self.wetness * (0.35 + monsoon + winter) * ridges * np.exp(per_kelvin * self.warming)
@@ -108,11 +95,7 @@ class Climate:
         if self.fine:
             local = gaussian_filter(self._white("local", *z.shape[1:]), (0, 1, 1), mode="wrap")
             z = np.sqrt(1 - _LOCAL_SHARE) * z + np.sqrt(_LOCAL_SHARE) * local / local.std()
-        return (
-            self.mean_precipitation(lat, lon)
-            * np.maximum(1 + self._spread * z, 0) ** 5
-            / self._fifth_moment
-        )
+        return self.mean_precipitation(lat, lon) * np.maximum(1 + self._spread * z, 0) ** 5 / self._fifth_moment
 
     def chance_below(self, amount: NDArray, lat: NDArray, lon: NDArray) -> NDArray:
         """The true probability of less than `amount` mm/day, [month, lat, lon]."""
@@ -125,35 +108,16 @@ class Climate:
             return self.precipitation(lat, lon)
         height, wet, summer = orography(lat, lon), self.weather(lat, lon), self._season(7)
         noise = self._white(f"{variable}{level}", 1, 1)
-        tas = (
-            303
-            - 0.5 * np.abs(lat - 10)
-            - 0.0065 * height
-            + 0.3 * lat * summer
-            + self.warming
-            + self.warm_bias
-        )
-        moisture = np.exp(
-            0.07 * self.warming + 0.6 * summer + 0.12 * wet + 0.04 * noise - height / 2500
-        )
+        tas = 303 - 0.5 * np.abs(lat - 10) - 0.0065 * height + 0.3 * lat * summer + self.warming + self.warm_bias
+        moisture = np.exp(0.07 * self.warming + 0.6 * summer + 0.12 * wet + 0.04 * noise - height / 2500)
         pressure = 101325 * (1 - height / 44331) ** 5.256 + 80 * noise + 0 * wet
         match variable:
             case "tas":
                 return tas - 0.7 * wet + 0.6 * noise
             case "ts":
-                return (
-                    299.5
-                    + 0.7 * self.warming
-                    + 0.8 * self._modes[:, :1, None]
-                    + 0.4 * noise
-                    + 0 * wet
-                )
+                return 299.5 + 0.7 * self.warming + 0.8 * self._modes[:, :1, None] + 0.4 * noise + 0 * wet
             case "psl":
-                return (
-                    101300
-                    + 25 * (50 - lat) * (1 + 0.5 * self._modes[:, 1:2, None] + 0.5 * noise)
-                    + 0 * wet
-                )
+                return 101300 + 25 * (50 - lat) * (1 + 0.5 * self._modes[:, 1:2, None] + 0.5 * noise) + 0 * wet
             case "prw":
                 return 25 * moisture
             case "huss":
@@ -161,11 +125,5 @@ class Climate:
             case "ps":
                 return pressure
         waves = self.weather(lat, lon, shift=level / 400)
-        mean = height_of_level(level) * (
-            1.03 - 0.0012 * lat + 0.01 * summer + 0.0035 * self.warming
-        )
-        return (
-            mean
-            + (40 - level / 35) * (0.3 * noise - waves)
-            + self._white(f"grain{level}", *wet.shape[1:]) * 3
-        )
+        mean = height_of_level(level) * (1.03 - 0.0012 * lat + 0.01 * summer + 0.0035 * self.warming)
+        return mean + (40 - level / 35) * (0.3 * noise - waves) + self._white(f"grain{level}", *wet.shape[1:]) * 3

@@ -25,22 +25,8 @@ GCMS = (
         1,
         {"wetness": 1.6, "variability": 0.8, "warm_bias": -3, "sensitivity": 0.8},
     ),
-    Gcm(
-        "Generated-B",
-        "360_day",
-        (2.5, 3.75),
-        "gn",
-        2,
-        {"wetness": 0.6, "variability": 1.2, "warm_bias": 2},
-    ),
-    Gcm(
-        "Generated-C",
-        "proleptic_gregorian",
-        (2.8125, 2.8125),
-        "gr",
-        1,
-        {"wetness": 2.5, "sensitivity": 1.2},
-    ),
+    Gcm("Generated-B", "360_day", (2.5, 3.75), "gn", 2, {"wetness": 0.6, "variability": 1.2, "warm_bias": 2}),
+    Gcm("Generated-C", "proleptic_gregorian", (2.8125, 2.8125), "gr", 1, {"wetness": 2.5, "sensitivity": 1.2}),
 )
 OUTLINE = shapely.Polygon([(72.4, 34.2), (73.0, 36.3), (75.2, 36.8), (77.9, 35.3), (80.3, 33.2),
                            (81.6, 31.3), (79.8, 31.9), (76.9, 33.4), (74.6, 34.4)])  # fmt: skip
@@ -89,28 +75,16 @@ def write_world(
     _write_gauges(folder, write_era5(folder, reality, variables, step), seed)
     for number in range(models):
         gcm = GCMS[number % len(GCMS)]
-        gcm = replace(
-            gcm, name=gcm.name + (str(number // len(GCMS)) if number >= len(GCMS) else "")
-        )
+        gcm = replace(gcm, name=gcm.name + (str(number // len(GCMS)) if number >= len(GCMS) else ""))
         for member in (f"r{run + 1}i1p1f{gcm.forcing}" for run in range(runs)):
             for scenario in scenarios:
-                climate = Climate(
-                    f"{gcm.name} {member}", months_of(MODEL_YEARS), scenario, seed, **gcm.biases
-                )
+                climate = Climate(f"{gcm.name} {member}", months_of(MODEL_YEARS), scenario, seed, **gcm.biases)
                 for variable in variables:
-                    write_cmip6(
-                        folder,
-                        gcm,
-                        member,
-                        climate,
-                        variable,
-                        with_history=scenario == scenarios[0],
-                    )
+                    write_cmip6(folder, gcm, member, climate, variable, with_history=scenario == scenarios[0])
     parts = {"West": (70, 75.5), "Middle": (75.5, 78.5), "East": (78.5, 85)}
     _write_outlines(folder / "basin.geojson", {"Generated basin": OUTLINE})
     _write_outlines(
-        folder / "subbasins.geojson",
-        {n: OUTLINE & shapely.box(w, 0, e, 90) for n, (w, e) in parts.items()},
+        folder / "subbasins.geojson", {n: OUTLINE & shapely.box(w, 0, e, 90) for n, (w, e) in parts.items()}
     )
     (folder / "job.yaml").write_text(JOB)
     return folder / "job.yaml"
@@ -118,11 +92,7 @@ def write_world(
 
 def _write_outlines(path: Path, outlines: dict[str, shapely.Geometry]) -> None:
     features = [
-        {
-            "type": "Feature",
-            "properties": {"name": name, "generated": True},
-            "geometry": outline.__geo_interface__,
-        }
+        {"type": "Feature", "properties": {"name": name, "generated": True}, "geometry": outline.__geo_interface__}
         for name, outline in outlines.items()
     ]
     path.write_text(json.dumps({"type": "FeatureCollection", "features": features}))
@@ -136,16 +106,14 @@ def _write_gauges(folder: Path, pr: xr.DataArray, seed: int) -> None:
     cells = cells.isel(cell=np.sort(rng.choice(inside, min(20, len(inside)), replace=False)))
     ids, months = [f"{number + 1:04d}" for number in range(cells.sizes["cell"])], pr["time"].values
     totals = 0.8 * cells.values * days_in(months)[:, None] * rng.lognormal(-0.005, 0.1, cells.shape)
-    totals[
-        (rng.random(totals.shape) < 0.1)
-        | (np.arange(len(months))[:, None] < rng.integers(-120, 120, len(ids)))
-    ] = np.nan
+    totals[(rng.random(totals.shape) < 0.1) | (np.arange(len(months))[:, None] < rng.integers(-120, 120, len(ids)))] = (
+        np.nan
+    )
     lat, lon = cells["lat"].values, cells["lon"].values
     tables = {
         "gauges.csv": pd.DataFrame(totals.round(1), pd.Index(map(label, months), name="date"), ids),
         "stations.csv": pd.DataFrame(
-            {"lat": lat, "lon": lon, "elevation": orography(lat, lon).round()},
-            pd.Index(ids, name="station"),
+            {"lat": lat, "lon": lon, "elevation": orography(lat, lon).round()}, pd.Index(ids, name="station")
         ),
     }
     for name, table in tables.items():

@@ -25,28 +25,17 @@ WITHOUT_PR = [
 
 
 def change(values, years=LATE):
-    later, today = (
-        seasonal_mean(values[within(MONTHS, y)], MONTHS[within(MONTHS, y)])
-        for y in (years, REFERENCE)
-    )
+    later, today = (seasonal_mean(values[within(MONTHS, y)], MONTHS[within(MONTHS, y)]) for y in (years, REFERENCE))
     return 100 * (later / today - 1)
 
 
 def downscaled_and_own(world, result, name):
     """[month, coarse cell] means over a model's members, and over its own runs."""
-    model, ensemble = (
-        downscaler.load_model(Path(result.path).parent / "model"),
-        xr.open_zarr(result.ensemble),
-    )
+    model, ensemble = (downscaler.load_model(Path(result.path).parent / "model"), xr.open_zarr(result.ensemble))
     cells, cell_of_site = model.cells
-    pr = model.sites.from_frame(ensemble["pr"][ensemble["source_id"].values == name].values).mean(
-        axis=0
-    )
+    pr = model.sites.from_frame(ensemble["pr"][ensemble["source_id"].values == name].values).mean(axis=0)
     ours = np.transpose(
-        [
-            area_mean(pr[:, cell_of_site == n], model.sites.area[cell_of_site == n])
-            for n in range(len(cells))
-        ]
+        [area_mean(pr[:, cell_of_site == n], model.sites.area[cell_of_site == n]) for n in range(len(cells))]
     )
     own = []
     for member in set(ensemble["variant_label"].values[ensemble["source_id"].values == name]):
@@ -56,13 +45,7 @@ def downscaled_and_own(world, result, name):
             for p in world.parent.glob(f"CMIP6/**/pr_Amon_{name}_{e}_{member}_*.nc")
         ]
         own.append(
-            coarsen(
-                read_field(paths, Request("pr")),
-                model.setting.home,
-                "xarray-regrid",
-                {},
-                quantity="",
-            )
+            coarsen(read_field(paths, Request("pr")), model.setting.home, "xarray-regrid", {}, quantity="")
             .at(MONTHS)
             .values[:, cells]
         )
@@ -72,15 +55,8 @@ def downscaled_and_own(world, result, name):
 @pytest.fixture(scope="module")
 def from_vapour(world, tmp_path_factory):
     def run(change, predictors):
-        settings = {
-            "predictors": predictors,
-            "change": change,
-            "gcms.runs": 1,
-            "gcms.models": ["Generated-B"],
-        }
-        return downscaler.run(
-            world, output=tmp_path_factory.mktemp(change), settings=settings, **QUIET
-        )
+        settings = {"predictors": predictors, "change": change, "gcms.runs": 1, "gcms.models": ["Generated-B"]}
+        return downscaler.run(world, output=tmp_path_factory.mktemp(change), settings=settings, **QUIET)
 
     return run
 
@@ -113,8 +89,7 @@ def test_probabilities_are_nominal_today_and_follow_the_truth(projected, name):
     extremes, level = xr.open_zarr(projected.extremes), PERCENTILE_EVENTS[name]
     lat, lon = extremes["lat"].values[:, None], extremes["lon"].values
     found, error = (
-        seasonal_mean(extremes[f"p_{name}{s}"].mean(["lat", "lon"]).values.T, np.arange(12))
-        for s in ("", "_error")
+        seasonal_mean(extremes[f"p_{name}{s}"].mean(["lat", "lon"]).values.T, np.arange(12)) for s in ("", "_error")
     )
     error /= np.sqrt(3)  # three months to a season
     assert (np.abs(found[:, 0] - min(level, 1 - level)) < 2.5 * error[:, 0]).all()
@@ -126,13 +101,9 @@ def test_probabilities_are_nominal_today_and_follow_the_truth(projected, name):
     inside = np.isfinite(extremes["threshold_wet90"].values[0])
     for period, years in enumerate([(2041, 2070), LATE], 1):
         months = months_of(years)
-        worlds = (
-            Climate("truth", months, fine=True, sensitivity=gcm.biases.get("sensitivity", 1))
-            for gcm in GCMS
-        )
+        worlds = (Climate("truth", months, fine=True, sensitivity=gcm.biases.get("sensitivity", 1)) for gcm in GCMS)
         chance = np.mean(
-            [world.chance_below(threshold[months % 12], lat, lon)[:, inside] for world in worlds],
-            axis=(0, 2),
+            [world.chance_below(threshold[months % 12], lat, lon)[:, inside] for world in worlds], axis=(0, 2)
         )
         truth = seasonal_mean(chance if level < 0.5 else 1 - chance, months)
         assert (np.abs(found[:, period] - truth) < 3 * error[:, period] + 0.1 * truth).all()
@@ -149,12 +120,9 @@ def test_the_present_day_matches_the_observed_by_site_and_season(world, projecte
 
 
 def test_temperature_has_the_observed_normal_and_the_runs_warming(projected):
-    tas, observed = (
-        xr.open_zarr(f"{projected.path}/{name}.zarr")["tas"] for name in ("temperature", "observed")
-    )
+    tas, observed = (xr.open_zarr(f"{projected.path}/{name}.zarr")["tas"] for name in ("temperature", "observed"))
     ours, theirs = (
-        part.sel(time=slice("1985", "2014")).groupby("time.month").mean().values
-        for part in (tas[0], observed[0])
+        part.sel(time=slice("1985", "2014")).groupby("time.month").mean().values for part in (tas[0], observed[0])
     )
     np.testing.assert_allclose(ours, theirs, atol=1e-3)
     warming = Climate("truth", MONTHS, sensitivity=0.8).warming.ravel()
@@ -163,14 +131,10 @@ def test_temperature_has_the_observed_normal_and_the_runs_warming(projected):
         warming[-360:].mean() - warming[:360].mean(), abs=0.15
     )
     pr = xr.open_zarr(projected.ensemble)["pr"][0].mean(["lat", "lon"]).values
-    assert (
-        np.corrcoef(pr[6:360:12], tas[0].mean(["lat", "lon"]).values[6:360:12])[0, 1] < -0.3
-    )  # wet Julys are cool
+    assert np.corrcoef(pr[6:360:12], tas[0].mean(["lat", "lon"]).values[6:360:12])[0, 1] < -0.3  # wet Julys are cool
 
 
 def test_the_perfect_model_test(world, tmp_path):
-    periods = downscaler.perfect_model(world, "Generated-A", output=tmp_path, **QUIET).skill[
-        "periods"
-    ]
+    periods = downscaler.perfect_model(world, "Generated-A", output=tmp_path, **QUIET).skill["periods"]
     assert periods["2071-2100"]["r2"] > 0.85
     assert abs(periods["2071-2100"]["relative_bias"]) < 0.03

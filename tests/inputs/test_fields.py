@@ -29,9 +29,7 @@ def cf_months(calendar, count=12, start="2000-01-01"):
 
 @pytest.mark.parametrize("calendar", ["standard", "noleap", "360_day", "julian", "all_leap"])
 def test_a_flux_is_the_same_rate_in_every_calendar(tmp_path, calendar):
-    field = read_field(
-        [grid_file(tmp_path / "a.nc", 1 / 86400, units="kg m-2 s-1", time=cf_months(calendar))], PR
-    )
+    field = read_field([grid_file(tmp_path / "a.nc", 1 / 86400, units="kg m-2 s-1", time=cf_months(calendar))], PR)
     np.testing.assert_allclose(field, 1)
     np.testing.assert_array_equal(field["time"], YEAR)
 
@@ -48,45 +46,38 @@ def test_january_is_2_mm_a_day(tmp_path, name, units, value):
 
 @pytest.mark.parametrize(
     ("variable", "units", "value", "message"),
-    [("pr", "", 1, "units: mm/day"), ("pr", "furlongz", 1, "not understood"), ("pr", "K", 1, "no unit of precipitation"),
-     ("pr", "kg m-2 s-1", 2, "impossible"), ("pr", "mm/day", -0.5, "anomalies"), ("tas", "K", 12, "outside the believable"),
-     ("psl", "Pa", 1013, "outside the believable")],
-)  # fmt: skip
+    [
+        ("pr", "", 1, "units: mm/day"),
+        ("pr", "furlongz", 1, "not understood"),
+        ("pr", "K", 1, "no unit of precipitation"),
+        ("pr", "kg m-2 s-1", 2, "impossible"),
+        ("pr", "mm/day", -0.5, "anomalies"),
+        ("tas", "K", 12, "outside the believable"),
+        ("psl", "Pa", 1013, "outside the believable"),
+    ],
+)
 def test_wrong_units_are_refused(tmp_path, variable, units, value, message):
     with pytest.raises(InputError, match=f"a.nc, variable '{variable}'.*{message}"):
-        read_field(
-            [grid_file(tmp_path / "a.nc", value, name=variable, units=units)], Request(variable)
-        )
+        read_field([grid_file(tmp_path / "a.nc", value, name=variable, units=units)], Request(variable))
 
 
 def test_minus_nine_degrees_is_no_missing_code(tmp_path):
     np.testing.assert_allclose(
-        read_field([grid_file(tmp_path / "a.nc", -9, name="tas", units="degC")], Request("tas")),
-        264.15,
+        read_field([grid_file(tmp_path / "a.nc", -9, name="tas", units="degC")], Request("tas")), 264.15
     )
 
 
 def test_bounds_decide_the_month(tmp_path):
     edges = np.cumsum([0, 31, 28, 31])
-    dataset = xr.load_dataset(
-        grid_file(tmp_path / "a.nc", np.arange(3)[:, None, None], time=edges[1:])
-    )
-    dataset["time"].attrs = {
-        "units": "days since 2000-01-01",
-        "calendar": "noleap",
-        "bounds": "edges",
-    }
-    dataset.assign(edges=(("time", "two"), np.c_[edges[:-1], edges[1:]])).to_netcdf(
-        tmp_path / "a.nc"
-    )
+    dataset = xr.load_dataset(grid_file(tmp_path / "a.nc", np.arange(3)[:, None, None], time=edges[1:]))
+    dataset["time"].attrs = {"units": "days since 2000-01-01", "calendar": "noleap", "bounds": "edges"}
+    dataset.assign(edges=(("time", "two"), np.c_[edges[:-1], edges[1:]])).to_netcdf(tmp_path / "a.nc")
     np.testing.assert_array_equal(read_field([str(tmp_path / "a.nc")], PR)["time"], YEAR[:3])
 
 
 def test_days_are_averaged_and_a_short_month_is_missing(tmp_path):
     days = pd.date_range("2000-01-01", "2000-03-10")
-    field = read_field(
-        [grid_file(tmp_path / "a.nc", days.day.values[:, None, None], units="mm", time=days)], PR
-    )
+    field = read_field([grid_file(tmp_path / "a.nc", days.day.values[:, None, None], units="mm", time=days)], PR)
     np.testing.assert_allclose(field[:, 0, 0], [16, 15])
 
 
@@ -95,18 +86,12 @@ def test_hourly_accumulations_belong_to_the_hour_before(tmp_path, since_midnight
     hours = pd.date_range("2000-01-01 01:00", "2000-03-01 00:00", freq="h")
     amounts = np.random.default_rng(0).exponential(1e-4, len(hours))
     stored = amounts.reshape(-1, 24).cumsum(axis=1).ravel() if since_midnight else amounts
-    field = read_field(
-        [grid_file(tmp_path / "a.nc", stored[:, None, None], name="tp", units="m", time=hours)], PR
-    )
-    np.testing.assert_allclose(
-        field[:, 0, 0], [24e3 * amounts[:744].mean(), 24e3 * amounts[744:].mean()]
-    )
+    field = read_field([grid_file(tmp_path / "a.nc", stored[:, None, None], name="tp", units="m", time=hours)], PR)
+    np.testing.assert_allclose(field[:, 0, 0], [24e3 * amounts[:744].mean(), 24e3 * amounts[744:].mean()])
 
 
 def test_daily_era5_metres_are_ambiguous(tmp_path):
-    path = grid_file(
-        tmp_path / "a.nc", 1e-4, name="tp", units="m", time=pd.date_range("2000-01-01", periods=31)
-    )
+    path = grid_file(tmp_path / "a.nc", 1e-4, name="tp", units="m", time=pd.date_range("2000-01-01", periods=31))
     with pytest.raises(InputError, match="m/hour"):
         read_field([path], PR)
     np.testing.assert_allclose(read_field([path], Request("pr", units="m/hour")), 2.4)
@@ -123,9 +108,7 @@ def test_a_month_split_between_daily_files_is_whole(tmp_path, cuts):
 
 
 def test_overlapping_files_must_agree(tmp_path):
-    first, same, other = (
-        grid_file(tmp_path / f"{name}.nc", value) for name, value in (("a", 1), ("b", 1), ("c", 2))
-    )
+    first, same, other = (grid_file(tmp_path / f"{name}.nc", value) for name, value in (("a", 1), ("b", 1), ("c", 2)))
     assert len(read_field([first, same], PR)) == 12
     with pytest.raises(InputError, match=r"a\.nc and .*c\.nc disagree on pr in 2000-01"):
         read_field([first, other], PR)
@@ -133,11 +116,7 @@ def test_overlapping_files_must_agree(tmp_path):
 
 def test_one_file_of_a_record_in_other_units_is_refused(tmp_path):
     paths = [
-        grid_file(
-            tmp_path / f"{year}.nc",
-            3e-3 if year == 2001 else 3,
-            time=cf_months("noleap", start=f"{year}-01-01"),
-        )
+        grid_file(tmp_path / f"{year}.nc", 3e-3 if year == 2001 else 3, time=cf_months("noleap", start=f"{year}-01-01"))
         for year in range(2000, 2004)
     ]
     with pytest.raises(InputError, match=r"2001\.nc: its pr is 0\.001 times"):
@@ -166,11 +145,7 @@ def test_a_file_cut_short_is_refused(tmp_path, kind):
 def test_a_huge_field_is_refused_before_it_is_read(tmp_path):
     import dask.array
 
-    coords = {
-        "time": cf_months("noleap", 1200),
-        "lat": np.linspace(-80, 80, 2000),
-        "lon": np.linspace(0, 350, 2000),
-    }
+    coords = {"time": cf_months("noleap", 1200), "lat": np.linspace(-80, 80, 2000), "lon": np.linspace(0, 350, 2000)}
     values = dask.array.empty((1200, 2000, 2000), chunks=-1)
     xr.Dataset({"pr": (tuple(coords), values, {"units": "mm/day"})}, coords).to_zarr(
         tmp_path / "a.zarr",
@@ -197,9 +172,7 @@ def test_grib_accumulations_keep_their_month(tmp_path):
                 "stepRange": "12",
             }.items():
                 eccodes.codes_set(message, key, value)
-            eccodes.codes_set_values(
-                message, np.full(eccodes.codes_get_size(message, "values"), metres)
-            )
+            eccodes.codes_set_values(message, np.full(eccodes.codes_get_size(message, "values"), metres))
             eccodes.codes_write(message, file)
     field = read_field([str(tmp_path / "a.grib")], PR)
     np.testing.assert_array_equal(field["time"], YEAR[:2])
@@ -212,20 +185,9 @@ def test_dew_point():
 
 def scores_of(paths):
     grid = CoarseGrid(Box(lat=(40, 48), lon=(-6, 6)), 4)
-    field = coarsen(
-        read_field(paths, Request("pr", box=grid.whole_cells)),
-        grid,
-        "xarray-regrid",
-        {},
-        quantity="pr",
-    )
+    field = coarsen(read_field(paths, Request("pr", box=grid.whole_cells)), grid, "xarray-regrid", {}, quantity="pr")
     encoder = Encoder.fit(
-        Predictor(variable="pr", eofs=3),
-        field,
-        grid.area,
-        Warp(1 / 3, 0.01),
-        reference=(2000, 2004),
-        change="gcm",
+        Predictor(variable="pr", eofs=3), field, grid.area, Warp(1 / 3, 0.01), reference=(2000, 2004), change="gcm"
     )
     return encoder.of_reanalysis(field)
 
@@ -235,20 +197,14 @@ def scores_of(paths):
     flip=st.booleans(),
     from_zero=st.booleans(),
     calendar=st.sampled_from(["standard", "noleap", "360_day", "julian"]),
-    units=st.sampled_from(
-        [("kg m-2 s-1", 1 / 86400), ("m/day", 1e-3), ("mm/hour", 1 / 24), ("mm", None)]
-    ),
+    units=st.sampled_from([("kg m-2 s-1", 1 / 86400), ("m/day", 1e-3), ("mm/hour", 1 / 24), ("mm", None)]),
     cuts=st.lists(st.integers(1, 59), max_size=3, unique=True),
     zarr=st.booleans(),
 )
 def test_any_spelling_of_a_field_gives_the_same_features(
     tmp_path_factory, order, flip, from_zero, calendar, units, cuts, zarr
 ):
-    folder, lat, lon = (
-        tmp_path_factory.mktemp("spelling"),
-        np.arange(36, 54, 2.0),
-        np.arange(-12, 14, 2.0),
-    )
+    folder, lat, lon = (tmp_path_factory.mktemp("spelling"), np.arange(36, 54, 2.0), np.arange(-12, 14, 2.0))
     values = np.random.default_rng(0).gamma(4, 0.6, (60, len(lat), len(lon)))
     clean = grid_file(folder / "clean.nc", values, time=cf_months("standard", 60), lat=lat, lon=lon)
     time = cf_months(calendar, 60)

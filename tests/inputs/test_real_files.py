@@ -18,9 +18,12 @@ from downscaler.months import label
 
 @pytest.mark.parametrize(
     ("name", "first", "last"),
-    [("era5-layouts/expver_packed_italy.nc", "1940-01", "2023-10"), ("era5-layouts/date_axis_newyork.nc", "1984-01", "2024-10"),
-     ("long-grids/era5_tp_south_brazil.nc", "1940-01", "2025-03")],
-)  # fmt: skip
+    [
+        ("era5-layouts/expver_packed_italy.nc", "1940-01", "2023-10"),
+        ("era5-layouts/date_axis_newyork.nc", "1984-01", "2024-10"),
+        ("long-grids/era5_tp_south_brazil.nc", "1940-01", "2025-03"),
+    ],
+)
 def test_era5_layouts(shared, name, first, last):
     path = shared / "data/observed" / name
     field, raw = read_field([str(path)], Request("pr")), xr.load_dataset(path)["tp"]
@@ -40,9 +43,7 @@ def test_a_zip_named_nc(shared):
 
 def test_stamps_at_0600_and_0000_share_their_months(shared):
     paths = sorted(map(str, shared.glob("data/observed/long-grids/*.nc")))
-    np.testing.assert_array_equal(
-        read_field(paths, Request("pr"))["time"], read_field(paths, Request("tas"))["time"]
-    )
+    np.testing.assert_array_equal(read_field(paths, Request("pr"))["time"], read_field(paths, Request("tas"))["time"])
 
 
 def test_ncep_without_units_or_level(shared):
@@ -65,26 +66,17 @@ def test_every_file_of_the_zoo(shared):
                 read_field([str(path)], request)
             continue
         raw = xr.load_dataset(path, decode_times=xr.coders.CFDatetimeCoder(use_cftime=True))[name]
-        raw = (
-            raw.sel(plev=92500, method="nearest")
-            if name == "ta"
-            else raw * (86400 if name == "pr" else 1)
-        )
+        raw = raw.sel(plev=92500, method="nearest") if name == "ta" else raw * (86400 if name == "pr" else 1)
         raw = raw.where(abs(raw) < 1e19).dropna("time", how="all")
         field = read_field([str(path)], request)
-        np.testing.assert_array_equal(
-            field["time"], 12 * raw["time"].dt.year + raw["time"].dt.month - 1, path.name
-        )
-        np.testing.assert_allclose(
-            field.mean(["lat", "lon"]), raw.mean(["lat", "lon"]), 1e-5, err_msg=path.name
-        )
+        np.testing.assert_array_equal(field["time"], 12 * raw["time"].dt.year + raw["time"].dt.month - 1, path.name)
+        np.testing.assert_allclose(field.mean(["lat", "lon"]), raw.mean(["lat", "lon"]), 1e-5, err_msg=path.name)
 
 
 def test_a_real_gaussian_grid_across_the_meridian(shared):
     grid = CoarseGrid(job.Box(lat=(40, 50), lon=(-10, 10)), 2)
     field = read_field(
-        [str(next(shared.glob("data/models/zoo/tas_Amon_CanESM5*")))],
-        Request("tas", box=grid.whole_cells),
+        [str(next(shared.glob("data/models/zoo/tas_Amon_CanESM5*")))], Request("tas", box=grid.whole_cells)
     )
     assert 282 < coarsen(field, grid, "xarray-regrid", {}, quantity="tas").values.mean() < 288
 
@@ -96,12 +88,10 @@ def test_noaa_indices(shared):
 
 
 def test_outlines(shared):
-    assert outlines.area_of(
-        outlines.read_outline(str(shared / "data/observed/basins/Indus.shp"))
-    ) == pytest.approx(1.17e6, rel=0.03)
-    target = job.Target(
-        paths=[str(shared / "data/observed/uib/uib_spatio_temporal.csv")], units="mm/day"
+    assert outlines.area_of(outlines.read_outline(str(shared / "data/observed/basins/Indus.shp"))) == pytest.approx(
+        1.17e6, rel=0.03
     )
+    target = job.Target(paths=[str(shared / "data/observed/uib/uib_spatio_temporal.csv")], units="mm/day")
     region = job.Region(outline=str(shared / "data/observed/basins/upper_indus_besham.geojson"))
     assert len(read_target(target, job.Region(), job.Periods(train=(2000, 2009))).sites) == 394
     assert 328 <= len(read_target(target, region, job.Periods(train=(2000, 2009))).sites) < 394
@@ -110,18 +100,11 @@ def test_outlines(shared):
 def test_ten_day_and_monthly_gauges_in_one_table(shared):
     import pandas as pd
 
-    series, stations = (
-        str(shared / f"data/observed/stations/chirchik_{name}.csv")
-        for name in ("precip", "stations")
-    )
-    record = read_record(
-        [series], job.Target(paths=[series], stations=stations, crs="EPSG:32642"), None, None
-    )
+    series, stations = (str(shared / f"data/observed/stations/chirchik_{name}.csv") for name in ("precip", "stations"))
+    record = read_record([series], job.Target(paths=[series], stations=stations, crs="EPSG:32642"), None, None)
     table = pd.read_csv(series, dtype={"code": str})
     march = table[table["date"].str.startswith("2000-03")].groupby("code")["precip_mm"].sum()
-    np.testing.assert_allclose(
-        31 * record.values[record.months == 12 * 2000 + 2][0], march[list(record.sites.names)]
-    )
+    np.testing.assert_allclose(31 * record.values[record.months == 12 * 2000 + 2][0], march[list(record.sites.names)])
     assert record.sites.extent.holds(41.7, 70.3)
     with pytest.raises(InputError, match="set `crs:`"):
         read_record([series], job.Target(paths=[series], stations=stations), None, None)
@@ -134,6 +117,4 @@ def test_real_catalogs(shared, name):
     selection = select_runs(catalog, job.Gcms(catalog=path, scenario="ssp585"), ["pr", "tas"])
     assert len({run.source_id for run in selection.runs}) > 25
     assert all(set(run.files["ssp585"]) == {"pr", "tas"} for run in selection.runs)
-    assert {run.source_id for run in selection.runs} | set(selection.left_out) >= set(
-        catalog["source_id"]
-    )
+    assert {run.source_id for run in selection.runs} | set(selection.left_out) >= set(catalog["source_id"])

@@ -11,9 +11,7 @@ SITES = Sites.of_grid(np.arange(30.5, 34), np.arange(-1.5, 2))
 
 
 def saved(path, outline, crs="EPSG:4326"):
-    frame = geopandas.GeoDataFrame(
-        {"name": ["A"]}, geometry=[shapely.segmentize(outline, 0.01)], crs="EPSG:4326"
-    )
+    frame = geopandas.GeoDataFrame({"name": ["A"]}, geometry=[shapely.segmentize(outline, 0.01)], crs="EPSG:4326")
     frame.to_crs(crs).to_file(path)
     return str(path)
 
@@ -22,9 +20,7 @@ def saved(path, outline, crs="EPSG:4326"):
     ("name", "crs"), [("a.geojson", "EPSG:4326"), ("a.gpkg", "EPSG:3857"), ("a.shp", "EPSG:32631")]
 )
 def test_cells_count_by_their_area_inside(tmp_path, name, crs):
-    regions = Regions.of(
-        job.Region(subbasins=saved(tmp_path / name, shapely.box(-0.5, 31, 1, 32), crs)), SITES
-    )
+    regions = Regions.of(job.Region(subbasins=saved(tmp_path / name, shapely.box(-0.5, 31, 1, 32), crs)), SITES)
     inside = SITES.to_frame(regions.area[1] / SITES.area)
     np.testing.assert_allclose(inside[1], [0, 0.5, 1, 0], atol=1e-4)
     assert inside.sum() == pytest.approx(1.5, abs=1e-3)
@@ -32,9 +28,7 @@ def test_cells_count_by_their_area_inside(tmp_path, name, crs):
 
 
 def test_coverage_and_the_other_longitude_convention(tmp_path):
-    regions = Regions.of(
-        job.Region(outline=saved(tmp_path / "a.geojson", shapely.box(356, 30, 360, 34))), SITES
-    )
+    regions = Regions.of(job.Region(outline=saved(tmp_path / "a.geojson", shapely.box(356, 30, 360, 34))), SITES)
     assert regions.coverage[0] == pytest.approx(0.5, abs=1e-3)
 
 

@@ -59,12 +59,8 @@ SPELLINGS = {
     "spreadsheet days": dated((DATES - pd.Timestamp("1899-12-30")).days),
     "decimal years, mid-month": dated((MONTHS + 0.5) / 12),
     "decimal years, rounded starts": dated((MONTHS / 12).round(3)),
-    "year and month": WIDE.drop(columns="date")
-    .assign(Year=DATES.year, Month=DATES.month)
-    .to_csv(index=False),
-    "a column per month": BY_YEAR.pivot(
-        index=["station", "year"], columns="month", values="precip"
-    ).to_csv(),
+    "year and month": WIDE.drop(columns="date").assign(Year=DATES.year, Month=DATES.month).to_csv(index=False),
+    "a column per month": BY_YEAR.pivot(index=["station", "year"], columns="month", values="precip").to_csv(),
 }
 
 
@@ -78,9 +74,7 @@ def test_every_spelling_gives_the_same_record(tmp_path, spelling):
 
 @pytest.mark.parametrize("code", ["", "NA", "-999", "-99.9", "9999", "#N/A"])
 def test_missing_values(tmp_path, code):
-    values = read(
-        tmp_path, CLEAN.replace(f"2000-03-01,{TOTALS[2, 0]}", f"2000-03-01,{code}")
-    ).values
+    values = read(tmp_path, CLEAN.replace(f"2000-03-01,{TOTALS[2, 0]}", f"2000-03-01,{code}")).values
     assert np.argwhere(np.isnan(values)).tolist() == [[2, 0]]
 
 
@@ -88,18 +82,10 @@ def test_missing_values(tmp_path, code):
     ("text", "options", "message"),
     [
         (CLEAN, {"units": None}, "gives no units.*units: mm/day"),
-        (
-            CLEAN.replace(f",{TOTALS[2, 0]},", ",12..5,"),
-            {},
-            r"line 4, column '007': '12\.\.5' is not a number",
-        ),
+        (CLEAN.replace(f",{TOTALS[2, 0]},", ",12..5,"), {}, r"line 4, column '007': '12\.\.5' is not a number"),
         (CLEAN.replace("2000-03-01", "2000-13-01"), {}, "line 4.*no full date"),
         (dated(DATES.strftime("%b-%y")), {}, "no full date"),
-        (
-            "date,007\n01/02/2000,1\n02/01/2000,2\n",
-            {},
-            "day or the month could come first",
-        ),
+        ("date,007\n01/02/2000,1\n02/01/2000,2\n", {}, "day or the month could come first"),
         ('date,007\n2000-01,"1,234"\n2000-02,12\n', {}, "decimals or thousands"),
         (CLEAN.replace(".", ","), {}, "more values than headings"),
         (CLEAN.replace("2000-03-01", "2000-02-01"), {}, "repeats itself in 2000-02"),
@@ -116,9 +102,7 @@ def test_what_is_ambiguous_or_broken_is_named(tmp_path, text, options, message):
 
 def test_a_table_on_a_lattice_is_a_grid(tmp_path):
     cells = [(30, 70), (30, 70.5), (30.5, 70.5), (31.5, 71)]
-    rows = "".join(
-        f"{date:%Y-%m},{lon},{lat},{lat + lon}\n" for date in DATES for lat, lon in cells
-    )
+    rows = "".join(f"{date:%Y-%m},{lon},{lat},{lat + lon}\n" for date in DATES for lat, lon in cells)
     record = read(tmp_path, "time,lon,lat,tp (mm/day)\n" + rows, stations=None, units=None)
     assert record.sites.shape == (4, 3)
     np.testing.assert_allclose(record.values[0], record.sites.lat + record.sites.lon)
@@ -126,9 +110,7 @@ def test_a_table_on_a_lattice_is_a_grid(tmp_path):
 
 def test_an_index_file(tmp_path):
     row = " 1.5" * 11
-    (tmp_path / "a.data").write_text(
-        f"2000 2001\n2000 -99.90{row}\n2001{row} 2\n -99.9\nAn index\n"
-    )
+    (tmp_path / "a.data").write_text(f"2000 2001\n2000 -99.90{row}\n2001{row} 2\n -99.9\nAn index\n")
     months, values = read_index(str(tmp_path / "a.data"))
     assert (months[0], values[-1], len(values)) == (MONTHS[1], 2, 23)
     (tmp_path / "a.data").write_text(f"2000 2001\n2000 1{row}\n")

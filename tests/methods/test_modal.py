@@ -19,13 +19,8 @@ def dense_kernel(ratios, noise, groups):
     terms = []
     for group in groups:
         dims = list(range(1 + group.first, 1 + group.first + group.count))
-        terms += [
-            Linear(next(variances), active_dims=dims),
-            season * Linear(next(variances), active_dims=dims),
-        ]
-    return sum(
-        terms, Matern32(next(variances), 2 * np.sqrt(len(groups)), active_dims=list(range(1, 6)))
-    )
+        terms += [Linear(next(variances), active_dims=dims), season * Linear(next(variances), active_dims=dims)]
+    return sum(terms, Matern32(next(variances), 2 * np.sqrt(len(groups)), active_dims=list(range(1, 6))))
 
 
 def test_each_mode_is_a_dense_gpflow_model():
@@ -35,39 +30,24 @@ def test_each_mode_is_a_dense_gpflow_model():
     seen, unseen = data.features.during(slice(48)), data.features.during(slice(48, None))
     blocks, new_blocks = (modal.basis_blocks(part, data.features.values) for part in (seen, unseen))
     scores = data.latent[:48, :3] - data.latent[:48, :3].mean(axis=0)
-    fast = modes.ModeGPs(
-        np.hstack(blocks),
-        np.repeat(range(5), [block.shape[1] for block in blocks]),
-        scores,
-        free=48,
-    )
+    fast = modes.ModeGPs(np.hstack(blocks), np.repeat(range(5), [block.shape[1] for block in blocks]), scores, free=48)
     fast.optimise()
     weights, roots, noise = fast.posterior()
-    x, new_x, basis = (
-        np.c_[seen.months, seen.values],
-        np.c_[unseen.months, unseen.values],
-        np.hstack(new_blocks),
-    )
+    x, new_x, basis = (np.c_[seen.months, seen.values], np.c_[unseen.months, unseen.values], np.hstack(new_blocks))
     total = 0
     for mode, ratios in enumerate(fast.ratios.numpy()):
         dense = gpflow.models.GPR(
-            (x, scores[:, [mode]]),
-            dense_kernel(ratios, noise[mode], seen.groups),
-            noise_variance=noise[mode],
+            (x, scores[:, [mode]]), dense_kernel(ratios, noise[mode], seen.groups), noise_variance=noise[mode]
         )
         mean, covariance = dense.predict_f(new_x, full_cov=True)
         np.testing.assert_allclose(basis @ weights[mode], mean[:, 0], atol=1e-6)
-        np.testing.assert_allclose(
-            basis @ roots[mode] @ roots[mode].T @ basis.T, covariance[0], atol=1e-6
-        )
+        np.testing.assert_allclose(basis @ roots[mode] @ roots[mode].T @ basis.T, covariance[0], atol=1e-6)
         likelihood = float(dense.log_marginal_likelihood())
         total += likelihood
         for worse in (0.9, 1.1):  # the noise is at its optimum
             kernel = dense_kernel(ratios, worse * noise[mode], seen.groups)
             assert (
-                gpflow.models.GPR(
-                    dense.data, kernel, noise_variance=worse * noise[mode]
-                ).log_marginal_likelihood()
+                gpflow.models.GPR(dense.data, kernel, noise_variance=worse * noise[mode]).log_marginal_likelihood()
                 < likelihood
             )
     assert float(fast.maximum_log_likelihood_objective()) == pytest.approx(total, rel=1e-7)
@@ -91,9 +71,7 @@ def test_a_diverging_mode_is_named():
 
 def test_drawn_functions_have_the_stated_variance():
     data = toy_training()
-    posterior = modal.Modal.with_settings(modal.Settings(4, seasonal_scale=True), data).uncertainty(
-        data.features
-    )
+    posterior = modal.Modal.with_settings(modal.Settings(4, seasonal_scale=True), data).uncertainty(data.features)
     rng = np.random.default_rng(0)
     np.testing.assert_allclose(
         np.var([posterior.draw(rng) for _ in range(4000)], axis=0), posterior.variance(), rtol=0.12
@@ -123,7 +101,5 @@ def test_noise_has_the_covariance_and_memory_of_the_residuals(noise):
 
 
 def test_a_months_noise_does_not_depend_on_the_others_asked_for(noise):
-    whole, part = (
-        noise[0].draw(months_of(years), ("test",)) for years in ((1985, 2100), (2051, 2053))
-    )
+    whole, part = (noise[0].draw(months_of(years), ("test",)) for years in ((1985, 2100), (2051, 2053)))
     np.testing.assert_allclose(part, whole[12 * 66 : 12 * 69], atol=1e-5)

@@ -22,12 +22,7 @@ PAPER = job.Method(name="whole-basin", form="paper")
 
 def rows_of(data, frame, features):
     """A row per month and site: time, two scores, the local input, latitude and longitude."""
-    columns = [
-        features.months[:, None] / 12,
-        *frame.inputs(features),
-        data.sites.lat,
-        data.sites.lon,
-    ]
+    columns = [features.months[:, None] / 12, *frame.inputs(features), data.sites.lat, data.sites.lon]
     return np.stack(np.broadcast_arrays(*columns), axis=-1)
 
 
@@ -41,20 +36,12 @@ def test_the_low_rank_gp_is_dense_gpflow(method):
     data.latent[::7, 2] = np.nan
     regimes = method.regimes(data, PAPER)[0]
     gp, frame = method.gp(data, PAPER, regimes[0])
-    gp.set_parameters(
-        [
-            value + np.random.default_rng(0).normal(0, 0.3, value.shape)
-            for value in gp.get_parameters()
-        ]
-    )
+    gp.set_parameters([value + np.random.default_rng(0).normal(0, 0.3, value.shape) for value in gp.get_parameters()])
 
     def terms(additive, dims):
         stock = [gpflow.kernels.Matern32(active_dims=[dim]) for dim in dims]
         for number, kernel in enumerate(stock):
-            kernel.variance, kernel.lengthscales = (
-                additive.variances[number],
-                additive.lengthscales[number],
-            )
+            kernel.variance, kernel.lengthscales = (additive.variances[number], additive.lengthscales[number])
         return stock
 
     class Stock(gpflow.kernels.Kernel):
@@ -62,15 +49,8 @@ def test_the_low_rank_gp_is_dense_gpflow(method):
 
         def K(self, X, X2=None):
             X2 = X if X2 is None else X2
-            monthly = reduce(
-                add,
-                (k(X[:, :3], X2[:, :3]) for k in (gp.time_kernel, *terms(gp.month_kernel, [1, 2]))),
-            )
-            return (
-                monthly
-                + terms(gp.local_kernel, [3])[0](X, X2)
-                + gp.space_kernel(X[:, 4:], X2[:, 4:])
-            )
+            monthly = reduce(add, (k(X[:, :3], X2[:, :3]) for k in (gp.time_kernel, *terms(gp.month_kernel, [1, 2]))))
+            return monthly + terms(gp.local_kernel, [3])[0](X, X2) + gp.space_kernel(X[:, 4:], X2[:, 4:])
 
         def K_diag(self, X):
             return tf.linalg.diag_part(self.K(X))
@@ -83,15 +63,11 @@ def test_the_low_rank_gp_is_dense_gpflow(method):
         dense.likelihood.variance = gp.noise
         fast, slow = gp.maximum_log_likelihood_objective(), dense.log_marginal_likelihood()
     assert float(fast) == pytest.approx(float(slow), abs=0.05)
-    for ours, theirs in zip(
-        *(tape.gradient(value, gp.trainable_variables) for value in (fast, slow)), strict=True
-    ):
+    for ours, theirs in zip(*(tape.gradient(value, gp.trainable_variables) for value in (fast, slow)), strict=True):
         if np.size(ours):
             np.testing.assert_allclose(ours, theirs, atol=0.05, rtol=0.01)
     unseen = whole.features.during(slice(60, None))
-    expected = (
-        dense.predict_f(rows_of(data, frame, unseen).reshape(-1, 6))[0].numpy().reshape(12, -1)
-    )
+    expected = dense.predict_f(rows_of(data, frame, unseen).reshape(-1, 6))[0].numpy().reshape(12, -1)
     predicted = method.condition(PAPER, regimes, [gp.get_parameters()], data).predict(unseen)
     np.testing.assert_allclose(frame.seasons.remove(predicted, unseen.months), expected, atol=5e-3)
 
@@ -120,15 +96,8 @@ def stock_site(x, y, parameters):
         Matern32(value[0], value[2], active_dims=[0]),
         [Matern32(value[4 + d], value[7 + d], active_dims=[1 + d]) for d in range(3)],
     )
-    model = gpflow.models.GPR(
-        (x, y[:, None]), sum(inputs, periodic * time), noise_variance=value[3]
-    )
-    order = [
-        time.variance,
-        periodic.base_kernel.lengthscales,
-        time.lengthscales,
-        model.likelihood.variance,
-    ]
+    model = gpflow.models.GPR((x, y[:, None]), sum(inputs, periodic * time), noise_variance=value[3])
+    order = [time.variance, periodic.base_kernel.lengthscales, time.lengthscales, model.likelihood.variance]
     return model, [*order, *(k.variance for k in inputs), *(k.lengthscales for k in inputs)]
 
 
@@ -138,14 +107,9 @@ def test_batched_sites_are_dense_gpflow():
     data = toy_training(rows=1, columns=3)
     data.latent[::5, 1] = np.nan
     frame = Frame.fit(data, paper=True, by_site=True)
-    x, y = (
-        rows_of(data, frame, data.features)[..., :4],
-        frame.seasons.remove(data.latent, data.months),
-    )
+    x, y = (rows_of(data, frame, data.features)[..., :4], frame.seasons.remove(data.latent, data.months))
     sites = site_gps.SiteData.of(y, data.months, frame.inputs(data.features))
-    parameters = single_location.first_guess(3, paper=True) + np.random.default_rng(0).normal(
-        0, 0.4, (3, 10)
-    )
+    parameters = single_location.first_guess(3, paper=True) + np.random.default_rng(0).normal(0, 0.4, (3, 10))
     loss, gradient = sites.step(parameters)[:2]
     later, grid = months_of((2007, 2007)), np.linspace(-2, 2, 12)
     time, curves = sites.terms(parameters, later, np.tile(grid, (3, 1)))
@@ -156,8 +120,7 @@ def test_batched_sites_are_dense_gpflow():
             expected = model.training_loss()
         slopes = tape.gradient(expected, [v.unconstrained_variable for v in variables])
         by_log = [
-            float(slope * v / tf.sigmoid(v.unconstrained_variable))
-            for slope, v in zip(slopes, variables, strict=True)
+            float(slope * v / tf.sigmoid(v.unconstrained_variable)) for slope, v in zip(slopes, variables, strict=True)
         ]
         assert loss[site] == pytest.approx(float(expected), abs=1e-5)
         np.testing.assert_allclose(gradient[site], by_log, atol=1e-4)
@@ -174,10 +137,7 @@ def test_2100_keeps_its_seasonal_cycle(name, form):
     data = toy_training()
     model, unseen = method_named(name).fit(data, job.Method(name=name, form=form), map)
     late = replace(data.features, months=data.months + 12 * 95, real=False)
-    cycle, observed = (
-        monthly_mean(values.mean(axis=1), data.months)
-        for values in (model.predict(late), data.latent)
-    )
+    cycle, observed = (monthly_mean(values.mean(axis=1), data.months) for values in (model.predict(late), data.latent))
     np.testing.assert_allclose(cycle, observed, atol=0.2)
     assert np.ptp(cycle) > 0.7
     assert np.mean((unseen.mean - data.latent) ** 2) < 0.35 * data.latent.var()
@@ -196,15 +156,11 @@ def test_regimes_ignore_position_and_sites_between_them_are_predicted():
 
 
 def test_a_sample_is_stratified_by_location():
-    counts = np.isfinite(stratified(np.ones((60, 12)), job.Method(name="cluster", sample=126))).sum(
-        axis=0
-    )
+    counts = np.isfinite(stratified(np.ones((60, 12)), job.Method(name="cluster", sample=126))).sum(axis=0)
     assert (counts.sum(), counts.min(), counts.max()) == (126, 10, 11)
 
 
-@pytest.mark.parametrize(
-    ("name", "place"), [("single-location", "30N 70E"), ("whole-basin", "the basin")]
-)
+@pytest.mark.parametrize(("name", "place"), [("single-location", "30N 70E"), ("whole-basin", "the basin")])
 def test_a_diverging_fit_is_named(name, place):
     data = toy_training()
     data.features.values[3, 0] = np.nan

@@ -39,12 +39,7 @@ def test_the_pages_in_a_browser(awkward, width):
             page.on("request", lambda request, fetched=fetched: fetched.append(request.url))
             page.goto(path.as_uri())
             assert [url for url in fetched if not url.startswith("data:")] == [path.as_uri()]
-            assert (
-                page.evaluate(
-                    "[...document.images].filter(image => image.naturalWidth > 500).length"
-                )
-                == figures
-            )
+            assert page.evaluate("[...document.images].filter(image => image.naturalWidth > 500).length") == figures
             assert page.evaluate("document.documentElement.scrollWidth") <= width
             assert page.locator("h2").first.inner_text() == "Findings"
             text = page.locator("body").inner_text()
@@ -52,6 +47,4 @@ def test_the_pages_in_a_browser(awkward, width):
             assert "nan" not in text.split()
             if figures == 8:
                 assert page.locator("b").count() == 0
-                assert all(
-                    words in text for words in ("<b>x</b>", "=1+1", "not of storms", "imposed")
-                )
+                assert all(words in text for words in ("<b>x</b>", "=1+1", "not of storms", "imposed"))

@@ -17,15 +17,7 @@ import downscaler
 from downscaler.outputs import cf
 from tests.helpers import QUIET, ROOT, members, tool
 
-STORES = [
-    "ensemble",
-    "extremes",
-    "series",
-    "temperature",
-    "observed",
-    "../evaluation/hindcast",
-    "../evaluation/maps",
-]
+STORES = ["ensemble", "extremes", "series", "temperature", "observed", "../evaluation/hindcast", "../evaluation/maps"]
 
 
 def store(result, name):
@@ -43,10 +35,7 @@ def cf_problems(path):
     suite.load_all_available_checkers()
     ((results, errors),) = suite.run_all(suite.load_dataset(str(path)), ["cf:1.11"]).values()
     return [
-        message
-        for result in results
-        if result.weight >= 3 and not passed(result.value)
-        for message in result.msgs
+        message for result in results if result.weight >= 3 and not passed(result.value) for message in result.msgs
     ] + list(errors)
 
 
@@ -54,9 +43,7 @@ def as_netcdf(source, path):
     """The same variables and attributes, of one member."""
     raw = xr.open_dataset(source, engine="zarr", decode_cf=False).drop_encoding()
     # The checker takes a minute over these, which are made as their siblings are.
-    raw = raw.drop_vars(
-        [name for name in raw if re.search("_min|_max|wet9[59]|dry[01]|dry_|region_dr", name)]
-    )
+    raw = raw.drop_vars([name for name in raw if re.search("_min|_max|wet9[59]|dry[01]|dry_|region_dr", name)])
     raw = raw.isel({name: slice(2) for name in ("realization", "run") if name in raw.dims})
     raw = xr.decode_cf(raw, decode_times=False, decode_coords=False, decode_timedelta=False)
     for variable in raw.variables.values():
@@ -68,54 +55,37 @@ def as_netcdf(source, path):
 def test_the_contract(projected):
     ensemble, extremes = xr.open_zarr(projected.ensemble), xr.open_zarr(projected.extremes)
     pr = ensemble["pr"]
-    assert (pr.dims, pr.dtype, pr.attrs["units"]) == (
-        ("realization", "time", "lat", "lon"),
-        "float32",
-        "mm day-1",
-    )
+    assert (pr.dims, pr.dtype, pr.attrs["units"]) == (("realization", "time", "lat", "lon"), "float32", "mm day-1")
     assert pr.encoding["chunks"][0] == 1
-    assert (
-        ensemble["source_id"].values[0],
-        ensemble["variant_label"].values[-1],
-        int(ensemble["draw"][-1]),
-    ) == ("Generated-A", "r3i1p1f1", 19)
-    assert float(ensemble["weight"].sum()) == pytest.approx(1)
-    assert ensemble["time_bnds"].sel(time="2000-02-01").diff("bnds").values == np.timedelta64(
-        29, "D"
+    assert (ensemble["source_id"].values[0], ensemble["variant_label"].values[-1], int(ensemble["draw"][-1])) == (
+        "Generated-A",
+        "r3i1p1f1",
+        19,
     )
+    assert float(ensemble["weight"].sum()) == pytest.approx(1)
+    assert ensemble["time_bnds"].sel(time="2000-02-01").diff("bnds").values == np.timedelta64(29, "D")
     assert extremes["p_wet99"].dims == ("period", "month", "lat", "lon")
     assert extremes["threshold_dry05"].dims == ("month", "lat", "lon")
     assert extremes["return_level"].dims == ("period", "return_period", "lat", "lon")
     assert extremes["period"].values.tolist() == [1985, 2041, 2071]
     assert extremes["independent_years"].values.tolist() == pytest.approx([270] * 3)
-    assert json.loads(Path(projected.ensemble, ".zmetadata").read_text())["metadata"][
-        ".zgroup"
-    ] == {"zarr_format": 2}
+    assert json.loads(Path(projected.ensemble, ".zmetadata").read_text())["metadata"][".zgroup"] == {"zarr_format": 2}
     assert json.loads(ensemble.attrs["job"])["ensemble"]["draws"] == 20
-    assert "CC0" in {
-        credit.get("license") for credit in json.loads(ensemble.attrs["inputs"]).values()
-    }
+    assert "CC0" in {credit.get("license") for credit in json.loads(ensemble.attrs["inputs"]).values()}
     assert all("generated" in xr.open_zarr(store(projected, name)).attrs for name in STORES)
 
 
 def test_extremes_and_series_are_those_of_the_stored_members(projected):
     ensemble, extremes, series, observed = (
-        xr.open_zarr(store(projected, name)).load()
-        for name in ("ensemble", "extremes", "series", "observed")
+        xr.open_zarr(store(projected, name)).load() for name in ("ensemble", "extremes", "series", "observed")
     )
     late = ensemble["pr"].sel(time=slice("2071", "2100"))
     counted = (
-        (late.groupby("time.month") > extremes["threshold_wet95"])
-        .groupby("time.month")
-        .mean(["time", "realization"])
+        (late.groupby("time.month") > extremes["threshold_wet95"]).groupby("time.month").mean(["time", "realization"])
     )
-    np.testing.assert_allclose(
-        counted.where(late[0, 0].notnull()), extremes["p_wet95"][-1], atol=1e-4
-    )
+    np.testing.assert_allclose(counted.where(late[0, 0].notnull()), extremes["p_wet95"][-1], atol=1e-4)
     weights = observed["region_weight"].fillna(0)
-    np.testing.assert_allclose(
-        xr.dot(ensemble["pr"][7].fillna(0), weights), series["pr"][7], rtol=1e-5
-    )
+    np.testing.assert_allclose(xr.dot(ensemble["pr"][7].fillna(0), weights), series["pr"][7], rtol=1e-5)
     areas = series["region_area"].groupby("region_kind").sum()
     np.testing.assert_allclose(areas, areas[0], rtol=1e-6)
     yearly = extremes["yearly_p_wet95"].sel(year=slice(2071, 2100)).mean("year")
@@ -133,9 +103,7 @@ def test_gauge_stores_pass_the_cf_checker(small_world, tmp_path):
         "stations": small_world.parent / "stations.csv",
         "units": "mm",
     }
-    result = downscaler.run(
-        small_world, output=tmp_path / "out", settings={"target": target}, **QUIET
-    )
+    result = downscaler.run(small_world, output=tmp_path / "out", settings={"target": target}, **QUIET)
     for name in ("ensemble", "extremes"):
         assert cf_problems(as_netcdf(store(result, name), tmp_path / f"{name}.nc")) == []
 
@@ -172,9 +140,7 @@ def test_exported_members(world, projected, tmp_path):
     (path,) = downscaler.export(world, "members", members=[25], units="mm/month", to=tmp_path)
     member, rates = xr.load_dataset(path), xr.open_zarr(projected.ensemble)["pr"][25]
     assert member["pr"].dims == member["tas"].dims == ("time", "lat", "lon")
-    np.testing.assert_allclose(
-        member["pr"].sel(time="2000-02"), 29 * rates.sel(time="2000-02"), rtol=1e-6
-    )
+    np.testing.assert_allclose(member["pr"].sel(time="2000-02"), 29 * rates.sel(time="2000-02"), rtol=1e-6)
     assert member.attrs["variant_label"] == "r2i1p1f1"
     assert cf_problems(path) == []
 
@@ -184,13 +150,9 @@ def test_exported_series_subset_and_change_factors(world, projected, tmp_path):
     subset, pr, tas = map(pd.read_csv, downscaler.export(world, "series", subset=5, to=tmp_path))
     late = series["pr"][:, -360:, 0].mean("time").values
     np.testing.assert_allclose(
-        [(late < mean).mean() for mean in late[subset["realization"]]],
-        [0.1, 0.3, 0.5, 0.7, 0.9],
-        atol=0.01,
+        [(late < mean).mean() for mean in late[subset["realization"]]], [0.1, 0.3, 0.5, 0.7, 0.9], atol=0.01
     )
-    np.testing.assert_allclose(
-        pr["West"][:1392], series["pr"][subset["realization"][0], :, 1], rtol=1e-4
-    )
+    np.testing.assert_allclose(pr["West"][:1392], series["pr"][subset["realization"][0], :, 1], rtol=1e-4)
     assert -15 < tas["basin"].mean() < 15
     grid, table = downscaler.export(world, "change-factors", to=tmp_path)
     julys = series["pr"][:, 6::12, 0].values

@@ -15,10 +15,7 @@ from downscaler.pipeline.fetch import downloads_for
 from tests.helpers import ROOT, WebServer, cli
 
 KEY = "0123-secret-token"
-NAMES = {
-    "total_precipitation": ("tp", "m", 0.002),
-    "total_column_water_vapour": ("tcwv", "kg m**-2", 10),
-}
+NAMES = {"total_precipitation": ("tp", "m", 0.002), "total_column_water_vapour": ("tcwv", "kg m**-2", 10)}
 
 
 class Store(WebServer):
@@ -30,9 +27,7 @@ class Store(WebServer):
         path, number = request.path, len(self.files) - 1
         if path.endswith("/execution"):
             if request.headers["PRIVATE-TOKEN"] != KEY or len(self.files) >= self.allowed:
-                return Response(
-                    json.dumps({"title": f"no licence for {KEY}"}), 403, mimetype="application/json"
-                )
+                return Response(json.dumps({"title": f"no licence for {KEY}"}), 403, mimetype="application/json")
             self.requests.append(request.json["inputs"])
             self.files.append(self._file(self.requests[-1]))
         if path == "/file":
@@ -51,23 +46,14 @@ class Store(WebServer):
         return Response(json.dumps(answer), mimetype="application/json")
 
     def _file(self, request):
-        (north, west, south, east), (name, units, size) = (
-            request["area"],
-            NAMES[request["variable"][0]],
-        )
+        (north, west, south, east), (name, units, size) = (request["area"], NAMES[request["variable"][0]])
         coords = {
-            "valid_time": pd.to_datetime(
-                [f"{y}-{m}" for y in request["year"] for m in request["month"]]
-            ),
+            "valid_time": pd.to_datetime([f"{y}-{m}" for y in request["year"] for m in request["month"]]),
             "latitude": np.arange(north, south - 0.1, -0.25),
             "longitude": np.arange(west, east + 0.1, 0.25),
         }
-        values = size * np.random.default_rng(0).lognormal(
-            0, 0.2, [len(axis) for axis in coords.values()]
-        )
-        return bytes(
-            xr.Dataset({name: (tuple(coords), values, {"units": units})}, coords).to_netcdf()
-        )
+        values = size * np.random.default_rng(0).lognormal(0, 0.2, [len(axis) for axis in coords.values()])
+        return bytes(xr.Dataset({name: (tuple(coords), values, {"units": units})}, coords).to_netcdf())
 
 
 def test_fetch_resumes_never_prints_the_key_and_gets_enough_for_the_job(job):
@@ -93,10 +79,7 @@ def test_fetch_resumes_never_prints_the_key_and_gets_enough_for_the_job(job):
 
 
 def test_the_requests_of_the_upper_indus_job():
-    requests = {
-        download.path.name: download
-        for download in downloads_for(downscaler.load_job(ROOT / "jobs/uib.yaml"))
-    }
+    requests = {download.path.name: download for download in downloads_for(downscaler.load_job(ROOT / "jobs/uib.yaml"))}
     assert len(requests) == 5 * 9 + 1
     assert requests["zg850_1970s.nc"].dataset == "reanalysis-era5-pressure-levels-monthly-means"
     assert requests["zg850_1970s.nc"].request["area"] == [44, 60, 10, 94]

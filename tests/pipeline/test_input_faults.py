@@ -24,11 +24,7 @@ def without_years(first, last, blank=False):
     def change(dataset):
         year = 2015 + np.arange(dataset.sizes["time"]) // 12
         keep = xr.DataArray((year < first) | (year > last), dims="time")
-        return (
-            dataset.assign(pr=dataset["pr"].where(keep))
-            if blank
-            else dataset.isel(time=keep.values)
-        )
+        return dataset.assign(pr=dataset["pr"].where(keep)) if blank else dataset.isel(time=keep.values)
 
     return change
 
@@ -42,23 +38,15 @@ def test_a_model_a_thousand_times_too_dry(job):
 def test_a_model_three_times_too_wet_gives_the_same_members(job, small_run):
     for experiment in ("historical", "ssp585"):
         rewrite(gcm_file(job, experiment=experiment), scaled("pr", 2))  # it was 1.6 times too wet
-    np.testing.assert_allclose(
-        members(downscaler.run(job, **QUIET)), members(small_run), rtol=0.03, atol=0.01
-    )
+    np.testing.assert_allclose(members(downscaler.run(job, **QUIET)), members(small_run), rtol=0.03, atol=0.01)
 
 
 def test_gauge_totals_in_cm_labelled_mm(job):
-    (pd.read_csv(job.parent / "gauges.csv", comment="#", index_col=0) / 10).to_csv(
-        job.parent / "gauges.csv"
-    )
+    (pd.read_csv(job.parent / "gauges.csv", comment="#", index_col=0) / 10).to_csv(job.parent / "gauges.csv")
     refused(
         job,
         r"is 1\d\.\d times that of .*gauges\.csv",
-        target={
-            "paths": [job.parent / "gauges.csv"],
-            "stations": job.parent / "stations.csv",
-            "units": "mm",
-        },
+        target={"paths": [job.parent / "gauges.csv"], "stations": job.parent / "stations.csv", "units": "mm"},
     )
 
 
@@ -92,9 +80,7 @@ def test_two_files_that_disagree(job):
 def test_history_that_overlaps_its_scenario_loses_and_2300_is_cropped(job, small_run):
     def extended(years):
         def change(dataset):
-            more = xr.concat([dataset] * 3, "time", data_vars="minimal").isel(
-                time=slice(12 * years)
-            )
+            more = xr.concat([dataset] * 3, "time", data_vars="minimal").isel(time=slice(12 * years))
             end = (
                 365 * (np.arange(len(more["time"])) // 12)
                 + np.tile(dataset["time_bnds"][:12].values.T, years)
@@ -126,26 +112,18 @@ def test_incomplete_runs_are_named_with_the_setting_that_admits_them(job):
 
 def test_a_model_that_lacks_a_predictor(job, capsys):
     gcm_file(job, "prw").unlink()
-    refused(
-        job, "Generated-A lacks prw in ssp585", **{"gcms.models": ["Generated-A", "Generated-B"]}
-    )
+    refused(job, "Generated-A lacks prw in ssp585", **{"gcms.models": ["Generated-A", "Generated-B"]})
     result = downscaler.run(job, workers=0)
     assert result.summary["models"] == ["Generated-B"]
     assert "Left out: Generated-A lacks prw" in capsys.readouterr().err
-    assert (
-        "Left out: Generated-A lacks prw" in (job.parent / "results/ssp585/report.html").read_text()
-    )
+    assert "Left out: Generated-A lacks prw" in (job.parent / "results/ssp585/report.html").read_text()
 
 
 def test_one_broken_model_fails_the_job_unless_it_may_be_skipped(job):
     gcm_file(job).write_bytes(b"<html>503</html>")
     refused(job, "Generated-A r1i1p1f1: .*cannot be read")
-    assert (
-        len(list((job.parent / "results/.downscaler/cache/fields").iterdir())) >= 4
-    )  # the other's work
-    assert downscaler.check(job, settings={"gcms.skip_broken": True}, log="none").runs == (
-        "Generated-B r1i1p1f2",
-    )
+    assert len(list((job.parent / "results/.downscaler/cache/fields").iterdir())) >= 4  # the other's work
+    assert downscaler.check(job, settings={"gcms.skip_broken": True}, log="none").runs == ("Generated-B r1i1p1f2",)
 
 
 def spoil_target(job, fill):
@@ -159,12 +137,7 @@ def spoil_target(job, fill):
         return dataset
 
     rewrite(job.parent / "era5/tp_monthly.nc", change)
-    settings = {
-        "region": {},
-        "periods.train": [1985, 2009],
-        "ensemble.draws": 20,
-        "gcms.models": ["Generated-A"],
-    }
+    settings = {"region": {}, "periods.train": [1985, 2009], "ensemble.draws": 20, "gcms.models": ["Generated-A"]}
     return downscaler.run(job, settings=settings, **QUIET)
 
 
@@ -198,29 +171,17 @@ def test_a_record_of_summers_only(job):
 
 
 def test_cells_below_the_ground_are_left_out_and_recorded(world, tmp_path):
-    predictor = {
-        "variable": "zg",
-        "level": 850,
-        "box": {"lat": [22, 44], "lon": [60, 86]},
-        "eofs": 3,
-    }
+    predictor = {"variable": "zg", "level": 850, "box": {"lat": [22, 44], "lon": [60, 86]}, "eofs": 3}
     result = downscaler.run(
-        world,
-        output=tmp_path,
-        settings={"predictors": [predictor], "gcms.runs": 1, "ensemble.draws": 2},
-        **QUIET,
+        world, output=tmp_path, settings={"predictors": [predictor], "gcms.runs": 1, "ensemble.draws": 2}, **QUIET
     )
-    left_out = json.loads((tmp_path / "model/manifest.json").read_text())["summary"][
-        "coarse_cells_left_out"
-    ]
+    left_out = json.loads((tmp_path / "model/manifest.json").read_text())["summary"]["coarse_cells_left_out"]
     assert 20 < left_out["zg850 22..44N 60..86E"] < 60
     assert np.isfinite(xr.open_zarr(f"{result.path}/series.zarr")["pr"]).all()
 
 
 def test_check_reports_every_problem_at_once_and_writes_nothing(job):
-    rewrite(
-        job.parent / "era5/tcwv_monthly.nc", lambda dataset: dataset.isel(valid_time=slice(300))
-    )
+    rewrite(job.parent / "era5/tcwv_monthly.nc", lambda dataset: dataset.isel(valid_time=slice(300)))
     rewrite(gcm_file(job), without_years(2031, 2035))
     rewrite(gcm_file(job, "prw", model="Generated-B"), scaled("prw", 1e3))
     failed = cli("check", job, "--set", "region.subbasins=nowhere.geojson", "--log", "none")
@@ -237,9 +198,7 @@ def test_check_reports_every_problem_at_once_and_writes_nothing(job):
 
 
 def test_limits(job, monkeypatch):
-    refused(
-        job, "limits are 200,000", **{"ensemble.draws": 100_000, "gcms.catalog": _three_models(job)}
-    )
+    refused(job, "limits are 200,000", **{"ensemble.draws": 100_000, "gcms.catalog": _three_models(job)})
     monkeypatch.setattr(target, "MOST_SITES", 10)
     refused(job, "pass the limit of 10")
 
@@ -252,20 +211,13 @@ def _three_models(job):
 
 def test_a_models_name_leads_nowhere(job):
     catalog = downscaler.build_catalog(job.parent / "CMIP6")
-    text = (
-        (job.parent / "CMIP6/catalog.json")
-        .read_text()
-        .replace('"Generated-A"', '"../../../../../../x"')
-    )
+    text = (job.parent / "CMIP6/catalog.json").read_text().replace('"Generated-A"', '"../../../../../../x"')
     (job.parent / "CMIP6/catalog.json").write_text(text)
     before = set(job.parent.parent.rglob("*"))
     options = {"settings": {"gcms.catalog": catalog}, **QUIET}
     assert downscaler.run(job, **options).summary["models"][0] == "../../../../../../x"
     downscaler.export(job, "members", members=[0], **options)
-    assert all(
-        path.is_relative_to(job.parent / "results")
-        for path in set(job.parent.parent.rglob("*")) - before
-    )
+    assert all(path.is_relative_to(job.parent / "results") for path in set(job.parent.parent.rglob("*")) - before)
 
 
 def test_memory_levels_off_over_200_fits():
@@ -284,35 +236,24 @@ def test_memory_levels_off_over_200_fits():
 def test_a_projected_target_with_only_its_grid_mapping(job):
     from pyproj import CRS, Transformer
 
-    crs, fine = (
-        CRS("EPSG:32643"),
-        xr.load_dataset(job.parent / "era5/tp_monthly.nc")["tp"].reset_coords(drop=True),
-    )
+    crs, fine = (CRS("EPSG:32643"), xr.load_dataset(job.parent / "era5/tp_monthly.nc")["tp"].reset_coords(drop=True))
     x, y = np.arange(400e3, 800e3, 1e5), np.arange(3700e3, 4000e3, 1e5)
     lon, lat = (
         xr.DataArray(a, dims=("y", "x"))
         for a in Transformer.from_crs(crs, 4326, always_xy=True).transform(*np.meshgrid(x, y))
     )
-    values = (
-        fine.interp(latitude=lat, longitude=lon)
-        .reset_coords(drop=True)
-        .assign_attrs(grid_mapping="crs")
-    )
+    values = fine.interp(latitude=lat, longitude=lon).reset_coords(drop=True).assign_attrs(grid_mapping="crs")
     axes = {
         name: (name, axis, {"standard_name": f"projection_{name}_coordinate", "units": "m"})
         for name, axis in (("x", x), ("y", y))
     }
     xr.Dataset({"tp": values, "crs": ((), 0, crs.to_cf())}, axes).to_netcdf(job.parent / "utm.nc")
     ensemble = xr.open_zarr(
-        downscaler.run(
-            job, settings={"target.paths": [job.parent / "utm.nc"], "region": {}}, **QUIET
-        ).ensemble
+        downscaler.run(job, settings={"target.paths": [job.parent / "utm.nc"], "region": {}}, **QUIET).ensemble
     )
     np.testing.assert_allclose(ensemble["lat"], lat, atol=1e-5)
     np.testing.assert_allclose(
-        ensemble["pr"][:, :240].mean(["realization", "time"]),
-        1000 * values[180:420].mean("valid_time"),
-        rtol=0.03,
+        ensemble["pr"][:, :240].mean(["realization", "time"]), 1000 * values[180:420].mean("valid_time"), rtol=0.03
     )
 
 
@@ -321,8 +262,7 @@ def test_cmip5_names_and_rcps(job):
         variable, _, _, experiment, *_ = path.name.split("_")
         (job.parent / "cmip5").mkdir(exist_ok=True)
         path.rename(
-            job.parent
-            / f"cmip5/{variable}_Amon_Old_{experiment.replace('ssp585', 'rcp85')}_r1i1p1_000101-999912.nc"
+            job.parent / f"cmip5/{variable}_Amon_Old_{experiment.replace('ssp585', 'rcp85')}_r1i1p1_000101-999912.nc"
         )
     assert downscaler.check(
         job, scenario="rcp85", settings={"gcms.catalog": job.parent / "cmip5"}, log="none"

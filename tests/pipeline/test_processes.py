@@ -67,9 +67,7 @@ def written_chunks(output):
 
 @pytest.fixture(scope="module")
 def many_members(small_world, tmp_path_factory):
-    return downscaler.run(
-        small_world, output=tmp_path_factory.mktemp("many"), settings=MANY, **QUIET
-    )
+    return downscaler.run(small_world, output=tmp_path_factory.mktemp("many"), settings=MANY, **QUIET)
 
 
 @pytest.fixture
@@ -91,13 +89,9 @@ def test_one_worker_or_two_from_a_plain_script(small_world, small_run, tmp_path)
         script.write_text(
             f"import downscaler\ndownscaler.run({str(small_world)!r}, output='{tmp_path}/{count}', workers={count})\n"
         )
-        said = subprocess.run(
-            [sys.executable, script], check=True, capture_output=True, text=True
-        ).stderr
+        said = subprocess.run([sys.executable, script], check=True, capture_output=True, text=True).stderr
         assert said.count("uses the CPU") == count
-        np.testing.assert_array_equal(
-            members(tmp_path / f"{count}/ssp585/ensemble.zarr"), members(small_run)
-        )
+        np.testing.assert_array_equal(members(tmp_path / f"{count}/ssp585/ensemble.zarr"), members(small_run))
     summary = json.loads(next((tmp_path / "2/logs").iterdir()).read_text())
     assert summary["peak_memory_bytes"]["worker"] > 1e8
     assert (summary["retries"], len(summary["workers"])) == (0, 2)
@@ -133,10 +127,7 @@ def test_a_signal_stops_the_job_cleanly(small_world, trained, number):
     with job_process(small_world, trained, "--set", "ensemble.draws=400") as process:
         wait_until(lambda: len(written_chunks(trained)) > 60)
         children = family(process)
-        for target in [
-            process,
-            *(children if number == signal.SIGINT else []),
-        ]:  # a terminal signals them all
+        for target in [process, *(children if number == signal.SIGINT else [])]:  # a terminal signals them all
             target.send_signal(number)
         said = process.stderr.read()
         assert process.wait(60) == 1
@@ -153,22 +144,13 @@ def test_a_full_disk(small_world, many_members, trained):
         resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 
     failed = cli(
-        "run",
-        small_world,
-        "--output",
-        trained,
-        "--set",
-        "ensemble.draws=400",
-        "--workers",
-        1,
-        preexec_fn=limit,
+        "run", small_world, "--output", trained, "--set", "ensemble.draws=400", "--workers", 1, preexec_fn=limit
     )
     assert failed.returncode == 1
     assert "Traceback" not in failed.stderr
     assert not (trained / "ssp585").exists()
     np.testing.assert_array_equal(
-        members(downscaler.run(small_world, output=trained, settings=MANY, **QUIET)),
-        members(many_members),
+        members(downscaler.run(small_world, output=trained, settings=MANY, **QUIET)), members(many_members)
     )
 
 
@@ -192,14 +174,7 @@ def test_jobs_side_by_side_share_one_training(small_world, small_run, tmp_path):
 
 def scheduler(port):
     return started(
-        BIN / "dask",
-        "scheduler",
-        "--host",
-        "127.0.0.1",
-        "--port",
-        port,
-        "--dashboard-address",
-        "127.0.0.1:0",
+        BIN / "dask", "scheduler", "--host", "127.0.0.1", "--port", port, "--dashboard-address", "127.0.0.1:0"
     )
 
 
@@ -244,19 +219,12 @@ def test_fits_prefer_gpu_workers_and_nothing_waits_for_ever(monkeypatch):
     """The workers have no real GPU, so their devices are stated."""
     port = free_port()
     monkeypatch.setattr(workers_module, "PATIENCE", 1)
-    with (
-        scheduler(port),
-        workers_module.Workers(Progress("none"), scheduler=f"127.0.0.1:{port}") as workers,
-    ):
+    with scheduler(port), workers_module.Workers(Progress("none"), scheduler=f"127.0.0.1:{port}") as workers:
 
         def addresses(fitting):
             import distributed
 
-            return set(
-                workers.map("where", fitting=fitting)(
-                    lambda _: distributed.get_worker().address, range(2)
-                )
-            )
+            return set(workers.map("where", fitting=fitting)(lambda _: distributed.get_worker().address, range(2)))
 
         with pytest.raises(RunError, match="no worker"):
             addresses(True)
@@ -273,11 +241,7 @@ def test_each_gpu_belongs_to_one_local_worker(monkeypatch):
 
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
     with local_client(3, "127.0.0.1:0") as client:
-        assert sorted(client.run(lambda: os.environ["CUDA_VISIBLE_DEVICES"]).values()) == [
-            "",
-            "3",
-            "5",
-        ]
+        assert sorted(client.run(lambda: os.environ["CUDA_VISIBLE_DEVICES"]).values()) == ["", "3", "5"]
 
 
 def test_the_dashboard_in_a_browser_during_a_run(small_world, trained, tmp_path):
@@ -294,9 +258,7 @@ def test_the_dashboard_in_a_browser_during_a_run(small_world, trained, tmp_path)
     )
     with (
         browser() as chromium,
-        started(
-            *line, "--performance-report", tmp_path / "dask.html", stderr=subprocess.PIPE
-        ) as process,
+        started(*line, "--performance-report", tmp_path / "dask.html", stderr=subprocess.PIPE) as process,
     ):
         page = chromium.new_page()
         page.goto(log_until(process, "dashboard")["dashboard"])
@@ -307,7 +269,9 @@ def test_the_dashboard_in_a_browser_during_a_run(small_world, trained, tmp_path)
             if c.status == "LISTEN"
         ]
         assert set(listening) == {"127.0.0.1"}
-        names = "window.Bokeh?.documents[0] && [...Bokeh.documents[0].all_models].flatMap(m => [...(m.data?.name ?? [])])"
+        names = (
+            "window.Bokeh?.documents[0] && [...Bokeh.documents[0].all_models].flatMap(m => [...(m.data?.name ?? [])])"
+        )
         page.wait_for_function(f"({names})?.includes('draw Generated-A')", timeout=90_000)
         page.close()
         process.stderr.read()

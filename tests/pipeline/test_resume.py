@@ -31,9 +31,7 @@ def test_each_change_redoes_only_its_own_work(job, small_run):
     assert downscaler.run(job, **QUIET).summary["newly_drawn"] == 3
     assert {state.state for state in downscaler.status(job).values()} == {"up to date"}
     np.testing.assert_array_equal(members(output / "ssp585/ensemble.zarr"), members(small_run))
-    xr.testing.assert_equal(
-        xr.open_zarr(output / "ssp585/extremes.zarr"), xr.open_zarr(small_run.extremes)
-    )
+    xr.testing.assert_equal(xr.open_zarr(output / "ssp585/extremes.zarr"), xr.open_zarr(small_run.extremes))
 
     events = {"extremes.events": [{"name": "wet", "months": [7, 8], "above": {"percentile": 80}}]}
     result = downscaler.run(job, settings=events, **QUIET)
@@ -54,9 +52,7 @@ def test_each_change_redoes_only_its_own_work(job, small_run):
     fields = len(list((output / ".downscaler/cache/fields").iterdir()))
     downscaler.run(job, scenario="ssp126", settings={"ensemble.draws": 4}, **QUIET)
     assert not stages(output) & {"Training modal", "Evaluating modal"}
-    assert (
-        len(list((output / ".downscaler/cache/fields").iterdir())) == fields + 4
-    )  # no history again
+    assert len(list((output / ".downscaler/cache/fields").iterdir())) == fields + 4  # no history again
     assert len(list((output / ".downscaler/versions/ssp585").iterdir())) == 2
 
     rewrite(job.parent / "era5/tp_monthly.nc", scaled("tp", 1.1))
@@ -108,7 +104,4 @@ def test_users_files_are_never_deleted(small_world, tmp_path):
 def test_a_moved_output_stays_valid_and_its_catalog_follows(small_world, small_run, tmp_path):
     moved = shutil.copytree(Path(small_run.path).parent, tmp_path / "moved", symlinks=True)
     assert downscaler.run(small_world, output=moved, **QUIET).up_to_date
-    assert all(
-        str(moved) in row["path"]
-        for row in json.loads((moved / "catalog.json").read_text())["catalog_dict"]
-    )
+    assert all(str(moved) in row["path"] for row in json.loads((moved / "catalog.json").read_text())["catalog_dict"])

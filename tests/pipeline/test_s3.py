@@ -45,14 +45,10 @@ def test_results_on_s3_appear_at_once_despite_errors(small_world, small_run, s3,
         return json.loads(s3.fs.cat_file("bucket/out/catalog.json"))["published"]
 
     turn = itertools.count()
-    s3.fault = lambda method, _: (
-        "503 Slow Down" if method == "PUT" and next(turn) % 150 == 0 else None
-    )
+    s3.fault = lambda method, _: "503 Slow Down" if method == "PUT" and next(turn) % 150 == 0 else None
     first = downscaler.run(small_world, settings={"ensemble.draws": 2}, **options)
     before = published()["ssp585"]
-    s3.fault = lambda method, path: (
-        "403 Forbidden" if method == "PUT" and path.endswith("pr/5.0.0.0") else None
-    )
+    s3.fault = lambda method, path: "403 Forbidden" if method == "PUT" and path.endswith("pr/5.0.0.0") else None
     with pytest.raises(PermissionError):
         downscaler.run(small_world, **options)
     assert published()["ssp585"] == before
@@ -60,9 +56,7 @@ def test_results_on_s3_appear_at_once_despite_errors(small_world, small_run, s3,
     s3.fault = lambda *_: None
     assert downscaler.run(small_world, **options).summary["newly_drawn"] == 2
     assert downscaler.run(small_world, **options).up_to_date
-    catalog = intake_esm.esm_datastore("s3://bucket/out/catalog.json").search(
-        result="ssp585", store="ensemble"
-    )
+    catalog = intake_esm.esm_datastore("s3://bucket/out/catalog.json").search(result="ssp585", store="ensemble")
     np.testing.assert_array_equal(members(catalog.df["path"][0]), members(small_run))
 
 

@@ -31,12 +31,7 @@ def memory_for_batches() -> int:
     if not has_gpu():
         return _CPU_BATCH
     card = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
-    query = [
-        "nvidia-smi",
-        f"--id={card}",
-        "--query-gpu=memory.free",
-        "--format=csv,noheader,nounits",
-    ]
+    query = ["nvidia-smi", f"--id={card}", "--query-gpu=memory.free", "--format=csv,noheader,nounits"]
     try:
         return int(subprocess.run(query, capture_output=True, text=True).stdout) * 2**20 // 2
     except (OSError, ValueError):  # a slice of a card does not report its memory

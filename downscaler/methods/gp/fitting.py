@@ -25,9 +25,7 @@ def log_parameter(value: Any, spread: float | None, floor: float = 1e-6) -> gpfl
     return gpflow.Parameter(value, transform=transform, prior=prior, prior_on="unconstrained")
 
 
-def matern(
-    variance: float, lengthscales: Any, dims: list[int], spread: float | None
-) -> gpflow.kernels.Matern32:
+def matern(variance: float, lengthscales: Any, dims: list[int], spread: float | None) -> gpflow.kernels.Matern32:
     kernel = gpflow.kernels.Matern32(lengthscales=lengthscales, active_dims=dims)
     kernel.variance = log_parameter(variance, spread and 2 * spread)
     kernel.lengthscales = log_parameter(lengthscales, spread, floor=1e-3)
@@ -37,9 +35,7 @@ def matern(
 class AdditiveMatern(gpflow.kernels.Kernel):
     """A sum of Matérn 3/2 kernels, one for each input, evaluated in one pass."""
 
-    def __init__(
-        self, variance: float, lengthscale: float, dims: range, spread: float | None
-    ) -> None:
+    def __init__(self, variance: float, lengthscale: float, dims: range, spread: float | None) -> None:
         super().__init__(active_dims=slice(dims.start, dims.stop))
         self.variances = log_parameter(np.full(len(dims), variance), spread and 2 * spread)
         self.lengthscales = log_parameter(np.full(len(dims), lengthscale), spread, floor=1e-3)
@@ -47,9 +43,7 @@ class AdditiveMatern(gpflow.kernels.Kernel):
     def terms(self, X: Any, X2: Any) -> Any:
         """[input, row, row], from the inputs that are active."""
         one, other = (tf.transpose(x / self.lengthscales) for x in (X, X2))
-        return self.variances[:, None, None] * UNIT_MATERN.K_r(
-            tf.abs(one[:, :, None] - other[:, None])
-        )
+        return self.variances[:, None, None] * UNIT_MATERN.K_r(tf.abs(one[:, :, None] - other[:, None]))
 
     def K(self, X: Any, X2: Any = None) -> Any:
         return tf.reduce_sum(self.terms(X, X if X2 is None else X2), 0)

@@ -22,12 +22,8 @@ class Gibbs(gpflow.kernels.Kernel):
         super().__init__(active_dims=[0, 1])
         extent = np.ptp(places, axis=0) + 1e-3
         shares = np.linspace(0, 1, _KNOTS_PER_AXIS)
-        self.knots = places.min(axis=0) + extent * np.stack(
-            np.meshgrid(shares, shares), -1
-        ).reshape(-1, 2)
-        self.latent = gpflow.kernels.SquaredExponential(
-            _LATENT_VARIANCE, _LATENT_LENGTHSCALE * extent
-        )
+        self.knots = places.min(axis=0) + extent * np.stack(np.meshgrid(shares, shares), -1).reshape(-1, 2)
+        self.latent = gpflow.kernels.SquaredExponential(_LATENT_VARIANCE, _LATENT_LENGTHSCALE * extent)
         gpflow.set_trainable(self.latent, False)
         root = np.linalg.cholesky(self.latent(self.knots) + 1e-8 * np.eye(len(self.knots)))
         self.whitening = np.linalg.inv(root).T
@@ -37,9 +33,7 @@ class Gibbs(gpflow.kernels.Kernel):
         self.white = gpflow.Parameter(np.zeros((len(self.knots), 2)), prior=standard)
 
     def lengthscales_at(self, places: Any) -> Any:
-        return self.lengthscales * tf.exp(
-            self.latent(places, self.knots) @ self.whitening @ self.white
-        )
+        return self.lengthscales * tf.exp(self.latent(places, self.knots) @ self.whitening @ self.white)
 
     def K(self, X: Any, X2: Any = None) -> Any:
         X2 = X if X2 is None else X2

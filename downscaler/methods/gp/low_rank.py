@@ -24,16 +24,7 @@ _MOST_STEPS, _TOLERANCE = 150, 0.05  # in log likelihood
 
 
 @compiled([2, 2, 2, 2, 2, 2, 1, 0])
-def _solve(
-    months: Any,
-    sites: Any,
-    knots: Any,
-    root_m: Any,
-    root_s: Any,
-    root_k: Any,
-    reduced: Any,
-    noise: Any,
-) -> Any:
+def _solve(months: Any, sites: Any, knots: Any, root_m: Any, root_s: Any, root_k: Any, reduced: Any, noise: Any) -> Any:
     """The loss of the reduced data, α = (Rᵀ C R + σ² I)⁻¹ ỹ, and the loss's gradients.
 
     Each block's gradient is R_b W R_bᵀ, with W = ½ (M⁻¹ - α αᵀ). R is lower triangular by blocks, so
@@ -45,16 +36,12 @@ def _solve(
     covariance = noise * identity
     for block, root in blocks:
         spare = size - tf.shape(root)[1]
-        covariance += tf.pad(
-            tf.matmul(root, block @ root, transpose_a=True), [[0, spare], [0, spare]]
-        )
+        covariance += tf.pad(tf.matmul(root, block @ root, transpose_a=True), [[0, spare], [0, spare]])
     factor = tf.linalg.cholesky(covariance)
     half = tf.linalg.triangular_solve(factor, identity)
     inverse = tf.matmul(half, half, transpose_a=True)
     alpha = tf.linalg.matvec(inverse, reduced)
-    loss = 0.5 * tf.reduce_sum(reduced * alpha) + tf.reduce_sum(
-        tf.math.log(tf.linalg.diag_part(factor))
-    )
+    loss = 0.5 * tf.reduce_sum(reduced * alpha) + tf.reduce_sum(tf.math.log(tf.linalg.diag_part(factor)))
     weights = 0.5 * (inverse - alpha[:, None] * alpha)
     gradients = [
         tf.matmul(root @ weights[: tf.shape(root)[1], : tf.shape(root)[1]], root, transpose_b=True)
@@ -65,14 +52,7 @@ def _solve(
 
 class LowRankGPR(Fitted):
     def __init__(
-        self,
-        target: NDArray,
-        months: NDArray,
-        inputs: list[NDArray],
-        places: NDArray,
-        *,
-        gibbs: bool,
-        paper: bool,
+        self, target: NDArray, months: NDArray, inputs: list[NDArray], places: NDArray, *, gibbs: bool, paper: bool
     ) -> None:
         """`target` is [month, site] with NaN for gaps. An input is [month, 1] or, if local, [month, site].
 
@@ -82,9 +62,7 @@ class LowRankGPR(Fitted):
         self.is_local = np.array([values.shape[1] > 1 for values in inputs])
         used = np.isfinite(target).any(axis=0)
         self.all_places, self.places = places, places[used]
-        self.month_inputs = np.hstack(
-            [months[:, None] / 12, *(v for v in inputs if v.shape[1] == 1)]
-        )
+        self.month_inputs = np.hstack([months[:, None] / 12, *(v for v in inputs if v.shape[1] == 1)])
         local = [values[:, used] for values in inputs if values.shape[1] > 1]
         self.knots = np.linspace([v.min() for v in local], [v.max() + 1e-9 for v in local], KNOTS)
         self._make_kernels(len(inputs), gibbs=gibbs, paper=paper)
@@ -102,12 +80,8 @@ class LowRankGPR(Fitted):
         self.local_kernel = AdditiveMatern(each, 3.0, range(self.knots.shape[1]), spread)
         self.month_noise = 0.0 if paper else log_parameter(0.2, None)
         reach = np.ptp(self.all_places[:, :2], axis=0) / 5 + 0.05
-        self.space_kernel = (
-            Gibbs(self.all_places[:, :2], reach / 3) if gibbs else matern(1.0, reach, [0, 1], None)
-        )
-        self.site_kernel = self.space_kernel + AdditiveMatern(
-            0.1, 2.0, range(2, self.places.shape[1]), spread
-        )
+        self.space_kernel = Gibbs(self.all_places[:, :2], reach / 3) if gibbs else matern(1.0, reach, [0, 1], None)
+        self.site_kernel = self.space_kernel + AdditiveMatern(0.1, 2.0, range(2, self.places.shape[1]), spread)
         self.noise_shift = gpflow.Parameter(0.0)
 
     def _reduce(self, target: NDArray, local: list[NDArray]) -> None:
@@ -117,10 +91,7 @@ class LowRankGPR(Fitted):
             sparse.csr_array((np.ones(len(rows)), (rows, index)), (len(rows), size))
             for index, size in zip((month, site), target.shape, strict=True)
         ]
-        parts += [
-            _interpolation(v[month, site], knots)
-            for v, knots in zip(local, self.knots.T, strict=True)
-        ]
+        parts += [_interpolation(v[month, site], knots) for v, knots in zip(local, self.knots.T, strict=True)]
         design = sparse.hstack(parts, format="csr")
         gram = (design.T @ design).toarray()
         # The indicators are not quite independent; a trace of a ridge spares a pivoted factorisation.
@@ -145,10 +116,7 @@ class LowRankGPR(Fitted):
         months = self.time_kernel(self.month_inputs) + self.month_kernel(self.month_inputs)
         months += self.month_noise * tf.eye(len(self.month_inputs), dtype=tf.float64)
         count = self.knots.shape[1]
-        diagonal = (
-            self.local_kernel.terms(self.knots, self.knots)[:, :, None]
-            * np.eye(count)[:, None, :, None]
-        )
+        diagonal = self.local_kernel.terms(self.knots, self.knots)[:, :, None] * np.eye(count)[:, None, :, None]
         return [months, self.site_kernel(self.places), tf.reshape(diagonal, [KNOTS * count] * 2)]
 
     def maximum_log_likelihood_objective(self) -> Any:
@@ -158,11 +126,7 @@ class LowRankGPR(Fitted):
             return loss, lambda upstream: [upstream * gradient for gradient in gradients]
 
         noise = self.noise
-        spare = (
-            self.spare_squares / noise
-            + self.spare_count * tf.math.log(noise)
-            + self.count * np.log(2 * np.pi)
-        )
+        spare = self.spare_squares / noise + self.spare_count * tf.math.log(noise) + self.count * np.log(2 * np.pi)
         return -reduced_loss(*self._blocks(), noise) - 0.5 * spare
 
     def optimise(self, name: str) -> None:
@@ -171,13 +135,10 @@ class LowRankGPR(Fitted):
     def posterior_terms(self, months: NDArray, grids: NDArray) -> tuple[NDArray, NDArray, NDArray]:
         """The posterior mean's site term at all places, time term at `months`, and each input's on its grid."""
         alpha = _solve(*self._blocks(), *self.roots, self.reduced, self.noise)[1].numpy()
-        of_months, of_sites, of_knots = (
-            root.numpy() @ alpha[: root.shape[1]] for root in self.roots
-        )
+        of_months, of_sites, of_knots = (root.numpy() @ alpha[: root.shape[1]] for root in self.roots)
         curves = np.empty(grids.shape)
         curves[~self.is_local] = (
-            self.month_kernel.terms(grids[~self.is_local].T, self.month_inputs[:, 1:]).numpy()
-            @ of_months
+            self.month_kernel.terms(grids[~self.is_local].T, self.month_inputs[:, 1:]).numpy() @ of_months
         )
         local = self.local_kernel.terms(grids[self.is_local].T, self.knots)
         curves[self.is_local] = np.einsum("dgk,dk->dg", local, of_knots.reshape(-1, KNOTS))
@@ -196,6 +157,5 @@ def _interpolation(values: NDArray, knots: NDArray) -> sparse.csr_array:
     left = position.astype(int).clip(0, len(knots) - 2)
     weights, columns = np.c_[1 - (position - left), position - left], np.c_[left, left + 1]
     return sparse.csr_array(
-        (weights.ravel(), columns.ravel(), 2 * np.arange(len(values) + 1)),
-        (len(values), len(knots)),
+        (weights.ravel(), columns.ravel(), 2 * np.arange(len(values) + 1)), (len(values), len(knots))
     )

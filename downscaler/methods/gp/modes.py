@@ -21,9 +21,7 @@ _MOST_STEPS, _TOLERANCE = 40, 0.02  # in log likelihood
 
 
 @compiled([2, 2, 1, 0, 2, 2])
-def _evidence_step(
-    gram: Any, moments: Any, squares: Any, count: Any, blocks: Any, ratios: Any
-) -> Any:
+def _evidence_step(gram: Any, moments: Any, squares: Any, count: Any, blocks: Any, ratios: Any) -> Any:
     """Log likelihood, posterior and best noise at these ratios, and MacKay's update of them."""
     prior = tf.matmul(ratios, blocks)  # [mode, basis]
     root = tf.sqrt(prior)
@@ -45,9 +43,7 @@ def _evidence_step(
 class ModeGPs(gpflow.models.BayesianModel):
     """Exact GP regression of every mode at once, with the noise variance at its optimum."""
 
-    def __init__(
-        self, basis: NDArray, block_of_column: NDArray, scores: NDArray, *, free: int
-    ) -> None:
+    def __init__(self, basis: NDArray, block_of_column: NDArray, scores: NDArray, *, free: int) -> None:
         """`free` is the number of months, less those spent on the seasonal mean."""
         super().__init__()
         blocks = np.eye(block_of_column.max() + 1)[block_of_column].T

@@ -26,9 +26,7 @@ def _matern(distance: Any) -> tuple[Any, Any]:
 def _time_kernel(parameters: Any, years: Any, other_years: Any) -> tuple[Any, Any, Any]:
     """[site, month, month], and its factors for the periodic and the Matérn lengthscale."""
     variance, periodic, slow = (tf.exp(parameters[:, index, None, None]) for index in range(3))
-    phases = [
-        tf.stack([tf.cos(2 * np.pi * t), tf.sin(2 * np.pi * t)], -1) for t in (years, other_years)
-    ]
+    phases = [tf.stack([tf.cos(2 * np.pi * t), tf.sin(2 * np.pi * t)], -1) for t in (years, other_years)]
     sine_squared = (1 - tf.matmul(*phases, transpose_b=True)) * (0.5 / periodic**2)
     decay, by_slow = _matern(tf.abs(years[:, :, None] - other_years[:, None, :]) / slow)
     return variance * UNIT_GAUSSIAN.K_r2(sine_squared) * decay, sine_squared, by_slow
@@ -40,9 +38,7 @@ def _input_kernels(parameters: Any, inputs: Any, other_inputs: Any) -> tuple[Any
     return _matern(tf.abs((inputs * scale)[..., None] - (other_inputs * scale)[..., None, :]))
 
 
-def step(
-    parameters: Any, years: Any, inputs: Any, values: Any, present: Any
-) -> tuple[Any, Any, Any, Any, Any]:
+def step(parameters: Any, years: Any, inputs: Any, values: Any, present: Any) -> tuple[Any, Any, Any, Any, Any]:
     """Each site's loss, its gradient ½ tr((K⁻¹ - α αᵀ) ∂K), the average information, α and K⁻¹.
 
     `inputs` are [site, input, month]; the rest are [site, month], with `present` zero for padding.
@@ -51,20 +47,14 @@ def step(
     variances, noise = tf.exp(parameters[:, 4 : 4 + count]), tf.exp(parameters[:, 3:4])
     time, by_periodic, by_slow = _time_kernel(parameters, years, years)
     kernels, by_lengthscale = _input_kernels(parameters, inputs, inputs)
-    summed = tf.reshape(
-        variances[:, None] @ tf.reshape(kernels, (sites, count, -1)), (sites, months, months)
-    )
+    summed = tf.reshape(variances[:, None] @ tf.reshape(kernels, (sites, count, -1)), (sites, months, months))
     both = present[:, :, None] * present[:, None, :]
-    factor = tf.linalg.cholesky(
-        (time + summed) * both + tf.linalg.diag(noise * present + 1 - present)
-    )
+    factor = tf.linalg.cholesky((time + summed) * both + tf.linalg.diag(noise * present + 1 - present))
     half = tf.linalg.triangular_solve(factor, tf.linalg.diag(present))
     inverse = tf.matmul(half, half, transpose_a=True)
     alpha = tf.linalg.matvec(inverse, values)
     loss = tf.reduce_sum(
-        0.5 * (values * alpha + present * np.log(2 * np.pi))
-        + tf.math.log(tf.linalg.diag_part(factor)),
-        1,
+        0.5 * (values * alpha + present * np.log(2 * np.pi)) + tf.math.log(tf.linalg.diag_part(factor)), 1
     )
 
     flat_inverse = tf.reshape(inverse, (sites, -1, 1))
@@ -76,15 +66,10 @@ def step(
         kernels,
         kernels * by_lengthscale,
     )
-    for derivative, size in zip(
-        derivatives, (1.0, 1.0, 1.0, variances[..., None], variances[..., None]), strict=True
-    ):
+    for derivative, size in zip(derivatives, (1.0, 1.0, 1.0, variances[..., None], variances[..., None]), strict=True):
         traces.append(size * (tf.reshape(derivative, (sites, -1, months * months)) @ flat_inverse))
         pushes.append(
-            size
-            * tf.reshape(
-                tf.reshape(derivative, (sites, -1, months)) @ alpha[..., None], (sites, -1, months)
-            )
+            size * tf.reshape(tf.reshape(derivative, (sites, -1, months)) @ alpha[..., None], (sites, -1, months))
         )
     traces.insert(3, (noise * tf.linalg.trace(inverse)[:, None])[..., None])
     pushes.insert(3, (noise * alpha)[:, None])
@@ -97,14 +82,10 @@ _step = compiled([2, 2, 3, 2, 2])(step)
 
 
 @compiled([2, 2, 3, 2, 2, 3])
-def _terms(
-    parameters: Any, years: Any, inputs: Any, alpha: Any, new_years: Any, grids: Any
-) -> tuple[Any, Any]:
+def _terms(parameters: Any, years: Any, inputs: Any, alpha: Any, new_years: Any, grids: Any) -> tuple[Any, Any]:
     variances = tf.exp(parameters[:, 4 : 4 + tf.shape(inputs)[1], None])
     time = tf.linalg.matvec(_time_kernel(parameters, new_years, years)[0], alpha)
-    return time, variances * tf.linalg.matvec(
-        _input_kernels(parameters, grids, inputs)[0], alpha[:, None]
-    )
+    return time, variances * tf.linalg.matvec(_input_kernels(parameters, grids, inputs)[0], alpha[:, None])
 
 
 @dataclass(frozen=True)
@@ -129,35 +110,24 @@ class SiteData:
     def of(cls, target: NDArray, months: NDArray, inputs: list[NDArray]) -> "SiteData":
         missing = np.isnan(target.T)
         rows = missing.argsort(axis=1, kind="stable")[:, : (~missing).sum(axis=1).max()]
-        stacked = np.stack(
-            [np.take_along_axis(np.broadcast_to(v, target.shape).T, rows, 1) for v in inputs],
-            axis=1,
-        )
+        stacked = np.stack([np.take_along_axis(np.broadcast_to(v, target.shape).T, rows, 1) for v in inputs], axis=1)
         values = np.take_along_axis(target.T, rows, 1)
-        return cls(
-            rows, months[rows] / 12, stacked, np.nan_to_num(values), 1.0 * np.isfinite(values)
-        )
+        return cls(rows, months[rows] / 12, stacked, np.nan_to_num(values), 1.0 * np.isfinite(values))
 
     def batches(self) -> list["SiteData"]:
         sites, inputs, months = self.inputs.shape
         size = max(1, memory_for_batches() // (8 * months**2 * (4 * inputs + 12)))
         return [
-            SiteData(*(part[first : first + size] for part in vars(self).values()))
-            for first in range(0, sites, size)
+            SiteData(*(part[first : first + size] for part in vars(self).values())) for first in range(0, sites, size)
         ]
 
     def step(self, parameters: NDArray) -> list[NDArray]:
-        return [
-            part.numpy()
-            for part in _step(parameters, self.years, self.inputs, self.values, self.present)[:4]
-        ]
+        return [part.numpy() for part in _step(parameters, self.years, self.inputs, self.values, self.present)[:4]]
 
     def inverse(self, parameters: NDArray) -> NDArray:
         return _step(parameters, self.years, self.inputs, self.values, self.present)[4].numpy()
 
-    def terms(
-        self, parameters: NDArray, months: NDArray, grids: NDArray
-    ) -> tuple[NDArray, NDArray]:
+    def terms(self, parameters: NDArray, months: NDArray, grids: NDArray) -> tuple[NDArray, NDArray]:
         """The posterior mean's time term [site, month] and input terms [site, input, point]."""
         alpha, copies = self.step(parameters)[3], len(parameters)
         time, curves = _terms(
@@ -178,20 +148,16 @@ def minimise(evaluate: Any, start: NDArray, prior: Prior) -> tuple[NDArray, NDAr
         loss, gradient, information = evaluate(parameters)[:3]
         pull = prior.precision * (parameters - prior.mean)
         curvature = np.diag(np.broadcast_to(prior.precision, start.shape[1:]))
-        return [
-            loss + 0.5 * (pull * (parameters - prior.mean)).sum(axis=1),
-            gradient + pull,
-            information + curvature,
-        ]
+        return [loss + 0.5 * (pull * (parameters - prior.mean)).sum(axis=1), gradient + pull, information + curvature]
 
     parameters, damping = start, np.full(len(start), 0.3)
     state = penalised(parameters)
     active = np.isfinite(state[0])
     for _ in range(_MOST_STEPS):
         loss, gradient, information = map(np.nan_to_num, state)
-        move = -np.linalg.solve(
-            information + damping[:, None, None] * np.eye(start.shape[1]), gradient[..., None]
-        )[..., 0]
+        move = -np.linalg.solve(information + damping[:, None, None] * np.eye(start.shape[1]), gradient[..., None])[
+            ..., 0
+        ]
         active &= -(gradient * move).sum(axis=1) > _TOLERANCE
         if not active.any():
             break

@@ -23,22 +23,15 @@ class MetricMatern(gpflow.kernels.Kernel):
         gpflow.set_trainable(self.base.lengthscales, False)
         self.relevance = log_parameter(np.full(1 if metric == "coordinates" else inputs, 0.7), 1.0)
         normal = tfp.distributions.Normal(np.float64(0), np.float64(0.5))
-        self.shear = gpflow.Parameter(
-            np.zeros((self.used, self.used)), prior=normal, trainable=metric == "cholesky"
-        )
+        self.shear = gpflow.Parameter(np.zeros((self.used, self.used)), prior=normal, trainable=metric == "cholesky")
 
     def factor(self) -> Any:
         """The lower triangular L."""
-        return (
-            tf.linalg.diag(self.relevance * tf.ones(self.used, tf.float64))
-            + np.tri(self.used, k=-1) * self.shear
-        )
+        return tf.linalg.diag(self.relevance * tf.ones(self.used, tf.float64)) + np.tri(self.used, k=-1) * self.shear
 
     def K(self, X: Any, X2: Any = None) -> Any:
         factor = self.factor()
-        return self.base.K(
-            X[:, : self.used] @ factor, None if X2 is None else X2[:, : self.used] @ factor
-        )
+        return self.base.K(X[:, : self.used] @ factor, None if X2 is None else X2[:, : self.used] @ factor)
 
     def K_diag(self, X: Any) -> Any:
         return self.base.K_diag(X)
@@ -58,27 +51,17 @@ class GaugeGP(Fitted):
 
     def maximum_log_likelihood_objective(self) -> Any:
         column = self.values[:, None]
-        return gpflow.logdensities.multivariate_normal(
-            column, 0 * column, tf.linalg.cholesky(self._covariance())
-        )[0]
+        return gpflow.logdensities.multivariate_normal(column, 0 * column, tf.linalg.cholesky(self._covariance()))[0]
 
     def predict(self, points: NDArray) -> tuple[NDArray, NDArray]:
         """The mean and variance of what a gauge without sampling error would give."""
         factor = np.linalg.cholesky(self._covariance())
-        whitened, means, explained = (
-            linalg.solve_triangular(factor, self.values, lower=True),
-            [],
-            [],
-        )
+        whitened, means, explained = (linalg.solve_triangular(factor, self.values, lower=True), [], [])
         for part in np.array_split(points, 1 + len(points) // 10_000):
-            cross = linalg.solve_triangular(
-                factor, self.kernel(self.inputs, part).numpy(), lower=True
-            )
+            cross = linalg.solve_triangular(factor, self.kernel(self.inputs, part).numpy(), lower=True)
             means.append(whitened @ cross)
             explained.append((cross**2).sum(axis=0))
-        return np.concatenate(means), float(
-            self.kernel.base.variance + self.noise
-        ) - np.concatenate(explained)
+        return np.concatenate(means), float(self.kernel.base.variance + self.noise) - np.concatenate(explained)
 
     def leave_one_out(self) -> tuple[NDArray, NDArray]:
         """The same at each gauge from the others, in closed form.
@@ -90,6 +73,4 @@ class GaugeGP(Fitted):
         alpha, through = precision @ self.values, signal @ precision
         share = through.diagonal() / precision.diagonal()
         explained = (through * signal).sum(axis=1) - share * through.diagonal()
-        return signal @ alpha - share * alpha, signal.diagonal() + float(
-            self.noise.numpy()
-        ) - explained
+        return signal @ alpha - share * alpha, signal.diagonal() + float(self.noise.numpy()) - explained

@@ -17,12 +17,7 @@ from downscaler.outputs.report.findings import with_range
 from downscaler.outputs.report.page import Table, colour, picture, render
 
 PAGE = "report.html"
-_SCENARIO_COLOURS = {
-    "ssp126": "#173c66",
-    "ssp245": "#f79420",
-    "ssp370": "#e71d25",
-    "ssp585": "#951b1e",
-}
+_SCENARIO_COLOURS = {"ssp126": "#173c66", "ssp245": "#f79420", "ssp370": "#e71d25", "ssp585": "#951b1e"}
 _SOURCE_COLOURS = ("#009e73", "#0072b2", "#e69f00", "#cc79a7")
 
 
@@ -61,22 +56,27 @@ def write_comparison(folders: dict[str, Folder], root: Folder) -> None:
     rows = []
     for number, name in enumerate(common.names):
         change = 100 * (common.annual[number, ..., -30:].mean(axis=(1, 2)) / common.today - 1)
-        by_model = np.array(
-            [change[common.models == model].mean() for model in np.unique(common.models)]
-        )
+        by_model = np.array([change[common.models == model].mean() for model in np.unique(common.models)])
         rows.append([name, with_range(by_model.mean(), by_model, "+z.0f")])
     span = f"{common.years[-30:][0]}–{common.years[-1]}"
     sections: dict[str, list] = {
         "Findings": [
-            ["In the last decade, the variance of the basin's ten-year mean comes from: "
-             + ", ".join(f"{source} {share:.0%}" for source, share in late.items()) + ".",
-             first.extremes.attrs["change_note"]],
-            Table(f"Change in the basin's precipitation from {first.periods[0]}, with one vote per model.", ["Scenario", span], rows),
+            [
+                "In the last decade, the variance of the basin's ten-year mean comes from: "
+                + ", ".join(f"{source} {share:.0%}" for source, share in late.items())
+                + ".",
+                first.extremes.attrs["change_note"],
+            ],
+            Table(
+                f"Change in the basin's precipitation from {first.periods[0]}, with one vote per model.",
+                ["Scenario", span],
+                rows,
+            ),
         ],
         "Scenarios": [picture(_fans, common), picture(_boxes, common)],
         "Sources of uncertainty": [picture(_sources, common, shares)],
         "Runs common to all scenarios": [[" ".join(run) for run in common.runs]],
-    }  # fmt: skip
+    }
     root[PAGE] = render(
         "Monthly precipitation across scenarios",
         ", ".join(common.names),
@@ -98,19 +98,12 @@ def _common(scenarios: dict[str, Scenario]) -> _Common:
         )
     draws = min(members.count(runs[0]) for members in labels.values())
     annual = [
-        [
-            scenario.annual[labels[name].index(run) :][:draws, np.isin(scenario.years, years)]
-            for run in runs
-        ]
+        [scenario.annual[labels[name].index(run) :][:draws, np.isin(scenario.years, years)] for run in runs]
         for name, scenario in scenarios.items()
     ]
     first = next(iter(scenarios.values()))
     return _Common(
-        list(scenarios),
-        runs,
-        years,
-        np.array(annual),
-        float(first.total("region_pr_mean", first.held)[0, 0]),
+        list(scenarios), runs, years, np.array(annual), float(first.total("region_pr_mean", first.held)[0, 0])
     )
 
 
@@ -118,9 +111,7 @@ def _fans(figure: Figure, common: _Common) -> str:
     axes = figure.subplots()
     for number, name in enumerate(common.names):
         bands = fan(common.members(number), common.weights)
-        axes.fill_between(
-            common.years, bands[0], bands[-1], color=common.shade(number), alpha=0.12, linewidth=0
-        )
+        axes.fill_between(common.years, bands[0], bands[-1], color=common.shade(number), alpha=0.12, linewidth=0)
         axes.plot(common.years, bands[2], color=common.shade(number), label=name)
     axes.set(xlabel="year", ylabel="basin precipitation, mm per year")
     figure.legend(ncols=6, loc="outside upper center")
@@ -140,25 +131,20 @@ def _boxes(figure: Figure, common: _Common) -> str:
             shift=shift,
             width=0.85 * width,
         )
-    patches = [
-        Patch(color=common.shade(n), alpha=0.6, label=name) for n, name in enumerate(common.names)
-    ]
+    patches = [Patch(color=common.shade(n), alpha=0.6, label=name) for n, name in enumerate(common.names)]
     figure.legend(handles=patches, ncols=6, loc="outside upper center")
     return "Yearly totals in 20-year slices; boxes span 25–75% and whiskers 5–95%."
 
 
 def _sources(figure: Figure, common: _Common, shares: dict[str, NDArray]) -> str:
     left, right = figure.subplots(1, 2)
-    middle, total = (
-        common.years[DECADE - 1 :] - (DECADE - 1) / 2,
-        np.sum(list(shares.values()), axis=0),
-    )
+    middle, total = (common.years[DECADE - 1 :] - (DECADE - 1) / 2, np.sum(list(shares.values()), axis=0))
     for (source, variance), shade in zip(shares.items(), _SOURCE_COLOURS, strict=True):
         left.plot(middle, np.sqrt(variance), color=shade, label=source)
     left.set(xlabel="year", ylabel="standard deviation, mm per year", ylim=(0, None))
-    right.stackplot(
-        middle, [100 * variance / total for variance in shares.values()], colors=_SOURCE_COLOURS
-    )
+    right.stackplot(middle, [100 * variance / total for variance in shares.values()], colors=_SOURCE_COLOURS)
     right.set(xlabel="year", ylabel="share of the variance, %", ylim=(0, 100), xlim=middle[[0, -1]])
     figure.legend(ncols=4, loc="outside upper center")
-    return "What makes the basin's ten-year mean uncertain. With one scenario or one model, that source shows as nothing."
+    return (
+        "What makes the basin's ten-year mean uncertain. With one scenario or one model, that source shows as nothing."
+    )

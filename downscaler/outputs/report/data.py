@@ -31,10 +31,7 @@ class Scenario:
     @cached_property
     def periods(self) -> list[str]:
         return [
-            f"{a}–{b}"
-            for a, b in zip(
-                self.extremes["period"].values, self.extremes["period_end"].values, strict=True
-            )
+            f"{a}–{b}" for a, b in zip(self.extremes["period"].values, self.extremes["period_end"].values, strict=True)
         ]
 
     @cached_property
@@ -45,9 +42,7 @@ class Scenario:
     @cached_property
     def seasons(self) -> dict[str, NDArray]:
         """Masks over the calendar months, the whole year first."""
-        masks = {
-            name: self.held & (number == SEASON_OF_MONTH) for number, name in enumerate(SEASONS)
-        }
+        masks = {name: self.held & (number == SEASON_OF_MONTH) for number, name in enumerate(SEASONS)}
         return {"Year": self.held} | {name: mask for name, mask in masks.items() if mask.any()}
 
     @cached_property

@@ -16,9 +16,7 @@ from downscaler.outputs.report.page import Table
 
 
 def number(value: float | None, style: str) -> str:
-    return (
-        "n/a" if value is None or not np.isfinite(value) else format(value, style).replace("-", "−")
-    )
+    return "n/a" if value is None or not np.isfinite(value) else format(value, style).replace("-", "−")
 
 
 def with_range(pooled: float, by_model: NDArray, style: str, unit: str = "%") -> str:
@@ -28,9 +26,7 @@ def with_range(pooled: float, by_model: NDArray, style: str, unit: str = "%") ->
 
 def _change(data: Scenario, season: str, period: int, region: int = 0) -> str:
     months = data.seasons[season]
-    pooled, by_model = (
-        data.change(f"region_pr_mean{suffix}", months) for suffix in ("", "_by_model")
-    )
+    pooled, by_model = (data.change(f"region_pr_mean{suffix}", months) for suffix in ("", "_by_model"))
     return with_range(pooled[period, region], by_model[:, period, region], "+z.0f")
 
 
@@ -51,9 +47,9 @@ def _return_period(data: Scenario, prefix: str) -> str:
 def findings(data: Scenario, skill: dict[str, Any]) -> list[str]:
     today, late, scores = data.periods[0], data.periods[-1], skill["scores"]
     whole = "a year" if data.held.all() else "over the months on record"
-    lines = [
-        f"In {today} the basin receives {data.total('region_pr_mean', data.held)[0, 0]:.0f} mm {whole}."
-    ]
+    lines = [f"In {today} the basin receives {data.total('region_pr_mean', data.held)[0, 0]:.0f} mm {whole}."]
+    if (covered := data["region_coverage"][0]) < 0.95:
+        lines.append(f"The grid covers only {covered:.0%} of the basin's outline, and all figures are for that part.")
     if len(data.periods) > 1:
         seasons = "; ".join(f"{name} {_change(data, name, -1)}" for name in list(data.seasons)[1:])
         lines += [
@@ -66,9 +62,7 @@ def findings(data: Scenario, skill: dict[str, Any]) -> list[str]:
         ]
     climatology = skill["baselines"]["climatology"]
     verdict = (
-        ""
-        if scores["crps"] < climatology["crps"]
-        else " The model is no better than climatology: do not rely on it."
+        "" if scores["crps"] < climatology["crps"] else " The model is no better than climatology: do not rely on it."
     )
     return [
         *lines,
@@ -88,15 +82,11 @@ def change_table(data: Scenario) -> Table:
         ]
         for name, months in data.seasons.items()
     ]
-    return Table(
-        "The basin's precipitation today, and its change.", ["Season", *data.periods], rows
-    )
+    return Table("The basin's precipitation today, and its change.", ["Season", *data.periods], rows)
 
 
 def event_table(data: Scenario) -> Table:
-    names = [
-        str(key)[len("yearly_p_") :] for key in data.extremes if str(key).startswith("yearly_p_")
-    ]
+    names = [str(key)[len("yearly_p_") :] for key in data.extremes if str(key).startswith("yearly_p_")]
     periods = range(len(data.periods))
     rows = []
     for name in [*PERCENTILE_EVENTS, *sorted(set(names) - set(PERCENTILE_EVENTS))]:
@@ -104,27 +94,18 @@ def event_table(data: Scenario) -> Table:
             data.held.sum() if name in PERCENTILE_EVENTS else 1
         )
         meaning = data.extremes[f"p_{name}"].attrs["long_name"]
-        rows.append(
-            [
-                f"{name}: {meaning}",
-                *(f"{_chance(data, name, p)} ± {errors[p]:.1f}" for p in periods),
-            ]
-        )
-    drought = {
-        name: data[f"region_drought_{name}"][..., 0]
-        for name in ("probability", "duration", "severity")
-    }
+        rows.append([f"{name}: {meaning}", *(f"{_chance(data, name, p)} ± {errors[p]:.1f}" for p in periods)])
+    drought = {name: data[f"region_drought_{name}"][..., 0] for name in ("probability", "duration", "severity")}
     for row, span in enumerate(data["spi_months"]):
         cells = (
             f"{number(100 * drought['probability'][p, row], '.0f')}% of months; lasts "
-            f"{number(drought['duration'][p, row], '.1f')} months; severity {number(drought['severity'][p, row], '.1f')}"
+            f"{number(drought['duration'][p, row], '.1f')} months; severity "
+            f"{number(drought['severity'][p, row], '.1f')}"
             for p in periods
         )
         rows.append([f"drought: SPI-{span} below −1", *cells])
     return Table(
-        f"Events over the basin, with the sampling error after ±. {MONTHLY_NOT_STORMS}",
-        ["Event", *data.periods],
-        rows,
+        f"Events over the basin, with the sampling error after ±. {MONTHLY_NOT_STORMS}", ["Event", *data.periods], rows
     )
 
 
@@ -153,8 +134,7 @@ def skill_table(skill: dict[str, Any]) -> Table:
     sides = (skill["scores"], skill["baselines"]["climatology"])
     rows = [[text, *(with_interval(side, key) for side in sides)] for key, text in names.items()]
     memory = [
-        number(part["memory"], "z.2f")
-        for part in (skill["observed_structure"], *(s["structure"] for s in sides))
+        number(part["memory"], "z.2f") for part in (skill["observed_structure"], *(s["structure"] for s in sides))
     ]
     rows.append([f"Month-to-month correlation (observed {memory[0]})", *memory[1:]])
     caption = "Skill on {}–{}, with 90% intervals from resampling years.".format(*skill["years"])
@@ -168,16 +148,17 @@ def with_interval(scores: dict[str, Any], key: str) -> str:
 
 def run_table(data: Scenario) -> Table:
     series, late = data.series, cf.months_in(data.series) // 12 >= data["period"][-1]
-    shares = np.nanmean(
-        series["extrapolated"].values[:, late if late.any() else slice(None)], axis=1
-    )
+    shares = np.nanmean(series["extrapolated"].values[:, late if late.any() else slice(None)], axis=1)
     weights = np.bincount(series["run_index"].values, data.weights)
     columns = (series[f"run_{name}"].values for name in ("source_id", "variant_label", "reference"))
     rows = [
         [*names, f"{weight:.3f}", f"{share:.0%}"]
         for *names, weight, share in zip(*columns, weights, shares, strict=True)
     ]
-    caption = f"The driving runs. A month is extrapolated if a predictor is further from normal than in any training month; shares are for {data.periods[-1]}."
+    caption = (
+        "The driving runs. A month is extrapolated if a predictor is further from normal than in any "
+        f"training month; shares are for {data.periods[-1]}."
+    )
     return Table(caption, ["Model", "Run", "Its present", "Weight", "Extrapolated months"], rows)
 
 
@@ -186,7 +167,8 @@ def caveats(data: Scenario) -> list[str]:
     target = ", ".join(PurePosixPath(path).name for path in json.loads(attrs["target"])[:3])
     left_out = [f"Left out: {name} {why}." for name, why in json.loads(attrs["left_out"]).items()]
     return [
-        f"The results imitate {target}, and inherit its biases. If that is a reanalysis, it is often too wet over mountains.",
+        f"The results imitate {target}, and inherit its biases. If that is a reanalysis, it is often "
+        "too wet over mountains.",
         "The relation between large and small scales is assumed to hold in a warmer climate.",
         "The draws of one run share its weather, so more draws do not give more independent years.",
         *filter(None, [attrs.get("reference_note")]),

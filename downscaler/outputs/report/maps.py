@@ -16,9 +16,7 @@ _DOTS = " Dots mark where fewer than 80% of the models, by weight, agree on the 
 def draw_map(axes: Any, lat: NDArray, lon: NDArray, values: NDArray, **style: Any) -> Any:
     """A grid, or a dot for each gauge."""
     if values.ndim == 1:
-        drawn = axes.scatter(
-            lon, lat, c=values, s=45, edgecolors="#52606d", linewidths=0.4, **style
-        )
+        drawn = axes.scatter(lon, lat, c=values, s=45, edgecolors="#52606d", linewidths=0.4, **style)
         axes.margins(0.1)
     else:
         drawn = axes.pcolormesh(lon, lat, values, shading="nearest", **style)
@@ -28,9 +26,7 @@ def draw_map(axes: Any, lat: NDArray, lon: NDArray, values: NDArray, **style: An
     return drawn
 
 
-def _with_agreement(
-    axes: Any, data: Scenario, values: NDArray, by_model: NDArray, **style: Any
-) -> Any:
+def _with_agreement(axes: Any, data: Scenario, values: NDArray, by_model: NDArray, **style: Any) -> Any:
     """`by_model` are the models' changes, [model, ...]."""
     lat, lon = data["lat"], data["lon"]
     drawn = draw_map(axes, lat, lon, values, **style)
@@ -55,20 +51,12 @@ def change_maps(figure: Figure, data: Scenario) -> str:
     panels = figure.subplots(2, 3, gridspec_kw={"hspace": 0.12}).ravel()
     for axes, (name, change) in zip(panels, changes.items(), strict=False):
         by_model = data.change("pr_mean_by_model", data.seasons[name])[:, -1]
-        drawn = _with_agreement(
-            axes, data, change, by_model, cmap="BrBG", norm=Normalize(-limit, limit)
-        )
+        drawn = _with_agreement(axes, data, change, by_model, cmap="BrBG", norm=Normalize(-limit, limit))
         axes.set_title(name)
     for axes in panels[len(changes) :]:
         axes.set_axis_off()
     bar = panels[-1].inset_axes((0.05, 0.5, 0.9, 0.07))
-    figure.colorbar(
-        drawn,
-        cax=bar,
-        orientation="horizontal",
-        extend="both",
-        label="change in mean precipitation, %",
-    )
+    figure.colorbar(drawn, cax=bar, orientation="horizontal", extend="both", label="change in mean precipitation, %")
     return f"Change in mean precipitation from {data.periods[0]} to {data.periods[-1]}.{_agreement_note(data)}"
 
 
@@ -81,11 +69,7 @@ def probability_maps(figure: Figure, data: Scenario) -> str:
     for axes, (name, today, title, colours) in zip(figure.subplots(1, 2), events, strict=True):
         chance, by_model = data.chance(f"p_{name}")[-1], data.chance(f"p_{name}_by_model")
         scale = TwoSlopeNorm(today, 0, max(2 * today, np.nanmax(chance)))
-        drawn = _with_agreement(
-            axes, data, chance, by_model[:, -1] - by_model[:, 0], cmap=colours, norm=scale
-        )
+        drawn = _with_agreement(axes, data, chance, by_model[:, -1] - by_model[:, 0], cmap=colours, norm=scale)
         axes.set_title(title)
         figure.colorbar(drawn, ax=axes, shrink=0.8, label=f"% of months (today {today}%)")
-    return (
-        f"How often a month passes today's thresholds in {data.periods[-1]}.{_agreement_note(data)}"
-    )
+    return f"How often a month passes today's thresholds in {data.periods[-1]}.{_agreement_note(data)}"

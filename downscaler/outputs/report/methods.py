@@ -28,19 +28,13 @@ def comparison_page(comparison: dict[str, Any]) -> bytes:
          with_interval(s, "crps_difference"), number(s["coverage_90"], ".0%"), number(s["fit_seconds"], ".1f")]
         for name, s in methods.items()
     ]  # fmt: skip
-    caption = "Best CRPS first. Differences have 90% intervals from resampling years; one that holds zero is no real difference."
-    subtitle = "Held-out years {}–{}. The scores measure {}.".format(
-        *comparison["years"], comparison["measures"]
+    caption = (
+        "Best CRPS first. Differences have 90% intervals from resampling years; one that holds zero is "
+        "no real difference."
     )
-    sections: dict[str, list[Any]] = {
-        "Scores": [Table(caption, headings, rows), picture(_taylor, methods)]
-    }
-    return render(
-        "Downscaling methods compared",
-        subtitle,
-        sections,
-        GENERATED if comparison["generated"] else None,
-    )
+    subtitle = "Held-out years {}–{}. The scores measure {}.".format(*comparison["years"], comparison["measures"])
+    sections: dict[str, list[Any]] = {"Scores": [Table(caption, headings, rows), picture(_taylor, methods)]}
+    return render("Downscaling methods compared", subtitle, sections, GENERATED if comparison["generated"] else None)
 
 
 def _taylor(figure: Figure, methods: dict[str, Any]) -> str:
@@ -54,18 +48,10 @@ def selection_curve(steps: list[dict[str, Any]], *, generated: bool) -> bytes:
         figure.set_figheight(1.2 + 0.25 * len(steps))
         axes = figure.subplots()
         kept = [(step["log_loss"], row) for row, step in enumerate(steps) if step["kept"]]
-        axes.plot(
-            [step["log_loss"] for step in steps],
-            range(len(steps)),
-            "x",
-            color="#9aa5b1",
-            label="tried",
-        )
+        axes.plot([step["log_loss"] for step in steps], range(len(steps)), "x", color="#9aa5b1", label="tried")
         axes.plot(*zip(*kept, strict=True), "o-", color=BLUE, label="kept")
         axes.set_yticks(range(len(steps)), [step["feature"] for step in steps])
-        axes.set(
-            xlabel="validation mean log loss in warped space, nats", title=GENERATED * generated
-        )
+        axes.set(xlabel="validation mean log loss in warped space, nats", title=GENERATED * generated)
         axes.invert_yaxis()
         axes.legend()
         return ""

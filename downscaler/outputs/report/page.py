@@ -46,15 +46,9 @@ def picture(draw: Any, *arguments: Any) -> Picture:
     return Picture(base64.b64encode(content.getvalue()).decode(), caption)
 
 
-def render(
-    title: str, subtitle: str, sections: dict[str, list[Any]], generated: str | None
-) -> bytes:
-    template = jinja2.Template(
-        (Path(__file__).parent / "page.html").read_text(), autoescape=True, trim_blocks=True
-    )
-    return template.render(
-        title=title, subtitle=subtitle, sections=sections, generated=generated
-    ).encode()
+def render(title: str, subtitle: str, sections: dict[str, list[Any]], generated: str | None) -> bytes:
+    template = jinja2.Template((Path(__file__).parent / "page.html").read_text(), autoescape=True, trim_blocks=True)
+    return template.render(title=title, subtitle=subtitle, sections=sections, generated=generated).encode()
 
 
 def colour(period: int) -> str:

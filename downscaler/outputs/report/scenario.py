@@ -16,28 +16,33 @@ _OF_SKILL = (skill_charts.accuracy, skill_charts.calibration)
 
 def write_report(folder: Folder, skill: dict[str, Any], map_: Map) -> None:
     groups = (_OF_STORES, _OF_SERIES + _OF_SKILL)
-    drawn = {
-        name: image
-        for part in map_(partial(_pictures, folder, skill), groups)
-        for name, image in part.items()
-    }
+    drawn = {name: image for part in map_(partial(_pictures, folder, skill), groups) for name, image in part.items()}
     data = Scenario(folder)
     attrs, series = data.extremes.attrs, data.series
     sections: dict[str, list[Any]] = {
         "Findings": [findings.findings(data, skill)],
         "Change": [findings.change_table(data), drawn["change_maps"], drawn["fan_chart"], drawn["cycle_and_boxes"]],
-        "Extremes": [findings.event_table(data), drawn["probability_maps"], drawn["return_levels"], findings.region_table(data)],
-        "How far to trust it": [
-            findings.skill_table(skill), drawn["accuracy"], drawn["calibration"], drawn["beside_the_gcms"],
-            findings.run_table(data), findings.caveats(data),
+        "Extremes": [
+            findings.event_table(data),
+            drawn["probability_maps"],
+            drawn["return_levels"],
+            findings.region_table(data),
         ],
-    }  # fmt: skip
-    subtitle = f"{series.sizes['run']} runs of {len(data['source_id'])} climate models · {attrs['source']} · {attrs['history'][:10]}"
+        "How far to trust it": [
+            findings.skill_table(skill),
+            drawn["accuracy"],
+            drawn["calibration"],
+            drawn["beside_the_gcms"],
+            findings.run_table(data),
+            findings.caveats(data),
+        ],
+    }
+    subtitle = (
+        f"{series.sizes['run']} runs of {len(data['source_id'])} climate models · {attrs['source']} · "
+        f"{attrs['history'][:10]}"
+    )
     folder["report.html"] = render(
-        f"Monthly precipitation under {attrs['scenario']}",
-        subtitle,
-        sections,
-        attrs.get("generated"),
+        f"Monthly precipitation under {attrs['scenario']}", subtitle, sections, attrs.get("generated")
     )
 
 
