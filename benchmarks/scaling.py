@@ -13,6 +13,7 @@ from benchmarks.worlds import last_log, world
 def measured(job, draws, workers=2):
     """A run's log, once the model is trained and evaluated."""
     options = {"settings": {"ensemble.draws": draws}, "workers": workers, "log": "none"}
+    downscaler.evaluate(job, **options)
     output = Path(job.output)
     for name in ("ssp585", ".downscaler/versions/ssp585", ".downscaler/cache/ssp585"):
         (output / name).unlink() if (output / name).is_symlink() else shutil.rmtree(output / name, ignore_errors=True)

@@ -305,7 +305,7 @@ class Gcms(Section):
 
 class Ensemble(Section):
     draws: Count = Field(default=30, le=100_000)
-    """Members per GCM run, and in a hindcast, which has at least 20."""
+    """Members per GCM run, and in a hindcast, which has from 20 to 200."""
     seed: int = Field(default=0, ge=0, strict=True)
     """Seed of all random draws."""
     temperature: bool = True

@@ -28,7 +28,7 @@ from downscaler.pipeline.session import JobLike, Options, Session, open_session
 from downscaler.pipeline.train import fit
 
 DEFAULT_FOLDS = 5  # where a job has no test years
-LEAST_MEMBERS = 20  # below this, members span no 90% interval
+LEAST_MEMBERS, MOST_MEMBERS = 20, 200  # fewer span no 90% interval, and more change no score
 _VALUES_AT_ONCE = 2 * 10**7
 
 
@@ -53,8 +53,12 @@ def evaluate(job: JobLike, *, folds: int | None = None, **options: Unpack[Option
         return Evaluated(session.results.location("evaluation").url, json.loads(version.folder["skill.json"]))
 
 
+def hindcast_members(job: Job) -> int:
+    return min(max(job.ensemble.draws, LEAST_MEMBERS), MOST_MEMBERS)
+
+
 def evaluation_fingerprint(session: Session) -> str:
-    return fingerprint(session.model_fingerprint, session.job.ensemble.draws, session.job.ensemble.seed)
+    return fingerprint(session.model_fingerprint, hindcast_members(session.job), session.job.ensemble.seed)
 
 
 def ensure_evaluation(session: Session, folds: int | None, *, any_folds: bool) -> Version:
@@ -118,7 +122,7 @@ def score(session: Session, method: Method, masks: list[NDArray], folder: Folder
 
 
 def _layout(session: Session, masks: list[NDArray]) -> tuple[MemberArray, NDArray, int]:
-    record, draws = session.observations.target, max(session.job.ensemble.draws, LEAST_MEMBERS)
+    record, draws = session.observations.target, hindcast_members(session.job)
     scored = record.months[np.any(masks, axis=0)]
     axis = np.arange(scored[0], scored[-1] + 1)
     most_months = 12 * max(1, _VALUES_AT_ONCE // (12 * draws * len(record.sites)))
@@ -154,7 +158,7 @@ def _summarise(session: Session, scored: Scored, folds: int | None) -> dict[str,
         "measures": measures(job),
         "folds": folds,
         "years": [int(months[0] // 12), int(months[-1] // 12)],
-        "members": max(job.ensemble.draws, LEAST_MEMBERS),
+        "members": hindcast_members(job),
         "units": "mm day-1",
         "chosen": [fold.model.emulator.method.describe() for fold in scored.folds],
         "scores": skill.summarise(forecast, sites),

@@ -21,7 +21,7 @@ from downscaler.metrics.groups import seasonal_mean
 from downscaler.months import Years, within
 from downscaler.outputs.evaluation_stores import without_nan
 from downscaler.pipeline.candidates import find_candidates
-from downscaler.pipeline.evaluate import LEAST_MEMBERS, Evaluated
+from downscaler.pipeline.evaluate import Evaluated, hindcast_members
 from downscaler.pipeline.fingerprints import fingerprint
 from downscaler.pipeline.gcm_runs import IncompleteError, RunReader, normals_of
 from downscaler.pipeline.session import JobLike, Options, Session, open_session
@@ -77,9 +77,7 @@ def _test(session: Session, run: Run, signatures: dict[str, str]) -> dict[str, A
     features = model.setting.features.of_gcm(fields.predictors, reference, stream(NAME))
     adjustment = fit_adjustment(model, features, fields.pr.values[:, model.cells[0]], reference)
     sampler = adjustment.sampler(model, features)
-    members = np.sort(
-        [sampler.draw((job.ensemble.seed, NAME, n)) for n in range(max(job.ensemble.draws, LEAST_MEMBERS))], axis=0
-    )
+    members = np.sort([sampler.draw((job.ensemble.seed, NAME, n)) for n in range(hindcast_members(job))], axis=0)
     mean = members.mean(axis=0)
 
     def change(values: np.ndarray, years: Years) -> np.ndarray:
