@@ -24,6 +24,7 @@ METHOD_OPTIONS = {
     "mlp": ("trials",),
     "qdm": (),
 }
+COARSE_PR = ("pr", "pr local")  # the labels of coarse precipitation at the sites
 SURFACE_VARIABLES = ("pr", "tas", "tdps", "ts", "prw", "psl", "ps", "huss", "uas", "vas")
 LEVEL_VARIABLES = ("zg", "ta", "hus", "ua", "va")
 
@@ -399,9 +400,13 @@ class Job(Section):
     def _usable_predictors(self) -> Self:
         if all(predictor.static for predictor in self.predictors):
             raise ValueError("predictors: add one that changes from month to month.")
-        if self.method.name == "qdm" and not any(p.label in ("pr", "pr local") for p in self.predictors):
+        if self.method.name == "qdm" and not self.has_coarse_pr:
             raise ValueError("qdm needs the predictor `{variable: pr}`. Add it.")
         return self
+
+    @property
+    def has_coarse_pr(self) -> bool:
+        return any(predictor.label in COARSE_PR for predictor in self.predictors)
 
     @property
     def horizons(self) -> tuple[tuple[int, int], ...]:

@@ -30,7 +30,7 @@ class Truth:
 def reduce_members(members: NDArray, latent_mean: NDArray, latent_spread: NDArray, truth: Truth) -> xr.Dataset:
     """[member, month, site] to pointwise forecasts and scores on `(time, site)`."""
     observed = truth.observed.astype(np.float32)
-    ordered = np.moveaxis(np.sort(np.ascontiguousarray(np.moveaxis(members, 0, -1))), -1, 0)
+    ordered = scores.in_order(members)
     count = np.maximum(np.isfinite(members).sum(axis=0), 1)
     fields = {
         "observed": truth.observed,

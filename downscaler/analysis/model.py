@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from downscaler import job
 from downscaler.grids.coarse import CoarseGrid
+from downscaler.inputs.credits import Credits, merged
 from downscaler.inputs.sites import Sites
 from downscaler.inputs.target import Record
 from downscaler.methods.base import Map
@@ -34,9 +35,8 @@ class Observations:
     home: CoarseGrid  # the coarse grid over the target
 
     @property
-    def credits(self) -> dict[str, dict[str, str]]:
-        fields = (item.field.credits for item in self.predictors)
-        return self.target.credits | {path: text for credits in fields for path, text in credits.items()}
+    def credits(self) -> Credits:
+        return self.target.credits | merged(item.field.credits for item in self.predictors)
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Setting:
     change: str
     features: FeatureSet
     present: PresentDay
-    credits: dict[str, dict[str, str]]
+    credits: Credits
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from downscaler.metrics.gev import GeneralisedNormal, Gev, weighted_moments
-from downscaler.metrics.scores import quantile
+from downscaler.metrics.scores import in_order, quantile
 
 RETURN_PERIODS = np.array([2, 5, 10, 20, 50, 100, 200])
 TODAYS_PERIODS = np.array([20, 50, 100])
@@ -82,7 +82,7 @@ def _interval(errors: NDArray, years: int) -> NDArray:
     understates the far side: with 30 years, intervals hold the 100-year level 75% of the time.
     The widening restores 80-95% on generated GEV samples.
     """
-    ordered = np.moveaxis(np.sort(np.ascontiguousarray(np.moveaxis(errors, 0, -1))), -1, 0)
+    ordered = in_order(errors)
     below, above = quantile(ordered, 0.05), quantile(ordered, 0.95)
     return np.array([below, np.maximum(above, -below) * (1 + 25 / years)])
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from downscaler.analysis.model import Model
 from downscaler.grids.regrid import CoarseField
 from downscaler.grids.terrain import at_sites
+from downscaler.inputs.credits import Credits
 from downscaler.inputs.sites import Sites
 from downscaler.metrics.groups import monthly_mean
 from downscaler.months import Years, within
@@ -20,7 +21,7 @@ LAPSE_RATE = 0.0065  # K per metre, as in the standard atmosphere
 class SiteTemperature:
     months: NDArray
     values: NDArray  # [month, site], K
-    credits: dict[str, dict[str, str]]
+    credits: Credits
 
     @classmethod
     def of(cls, tas: xr.DataArray, sites: Sites, reanalysis_elevation: NDArray | None) -> "SiteTemperature":

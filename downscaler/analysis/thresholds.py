@@ -13,7 +13,7 @@ from downscaler.analysis.regions import Regions
 from downscaler.analysis.spi import Spi, sums_for_fit
 from downscaler.analysis.years import YearTable
 from downscaler.methods.base import Map
-from downscaler.metrics.scores import quantile
+from downscaler.metrics.scores import in_order, quantile
 from downscaler.storage import Array
 
 # 4,000 years, in batches so that memory stays bounded, from 80 members so that the uncertainty of
@@ -57,18 +57,10 @@ def _batch(
         totals.append([table.event_total(event)[1:] for event in events])
         if spi:
             sums = {span: sums[span] + sums_for_fit(t) for span, t in table.running_totals().items()}
-    ordered = _ordered(rates)
+    ordered = in_order(np.concatenate(rates))
     monthly = {name: quantile(ordered, level, _BLOM) for name, level in job.PERCENTILE_EVENTS.items()}
     of_events = {}
     for event, parts in zip(events, zip(*totals, strict=True), strict=True):
-        share = event.level.percentile
-        of_events[event.name] = (
-            quantile(_ordered(parts), share / 100, _BLOM) if share else np.full(ordered.shape[-1], event.level.mm)
-        )
+        share, amount = event.level.percentile, np.full(ordered.shape[-1], event.level.mm)
+        of_events[event.name] = quantile(in_order(np.concatenate(parts)), share / 100, _BLOM) if share else amount
     return monthly, of_events, sums
-
-
-def _ordered(parts: list[NDArray] | tuple[NDArray, ...]) -> NDArray:
-    """Sorted along the years, which is far quicker once they lie next to each other in memory."""
-    years_last = np.concatenate([np.moveaxis(part, 0, -1) for part in parts], axis=-1)
-    return np.moveaxis(np.sort(np.ascontiguousarray(years_last)), -1, 0)

@@ -11,6 +11,7 @@ from scipy import sparse
 from downscaler.errors import InputError
 from downscaler.grids.coarse import CoarseGrid
 from downscaler.grids.weights import source_edges, weights_for
+from downscaler.inputs.credits import Credits
 from downscaler.inputs.fields import list_paths
 from downscaler.inputs.target import Record
 from downscaler.inputs.variables import LARGEST_PRECIPITATION_RATIO
@@ -23,7 +24,7 @@ from downscaler.storage import Array, Cache
 class CoarseField:
     months: Array  # ascending; may have gaps
     values: Array  # [month, cell]
-    credits: dict[str, dict[str, str]]  # by file
+    credits: Credits  # by file
 
     @property
     def where(self) -> str:

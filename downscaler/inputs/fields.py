@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from downscaler.errors import InputError
 from downscaler.inputs import space, units
+from downscaler.inputs.credits import credit_of
 from downscaler.inputs.files import open_datasets
 from downscaler.inputs.join import Piece, join
 from downscaler.inputs.stamps import Stamps, read_stamps, time_dimension, typical_step
@@ -17,8 +18,6 @@ from downscaler.job import Box
 from downscaler.months import Years, within
 
 LEVEL_NAMES = ("plev", "level", "pressure_level", "lev", "isobaricinhpa")
-CREDIT_ATTRIBUTES = ("title", "institution", "source_id", "license", "references", "citation",
-                     "doi", "further_info_url", "tracking_id", "generated")  # fmt: skip
 MOST_VALUES = 10**9  # in one field, after cutting and averaging to months
 _VALUES_PER_READ = 2 * 10**7
 
@@ -84,8 +83,7 @@ def _pieces(dataset: xr.Dataset, request: Request, path: str) -> Iterator[Piece]
             continue
         field, share, days = _monthly(dataset, array, request, where)
         if _is_believable(field, request, where, level_known="level" in array.attrs):
-            credit = {k: str(v) for k, v in dataset.attrs.items() if k.lower() in CREDIT_ATTRIBUTES}
-            yield Piece(path, field, credit, share, days)
+            yield Piece(path, field, credit_of(dataset), share, days)
 
 
 def _is_orography(array: xr.DataArray, request: Request) -> bool:

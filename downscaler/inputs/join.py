@@ -53,7 +53,7 @@ def join(pieces: Sequence[Piece], quantity: str) -> xr.DataArray:
 
 def _with_whole_months(pieces: Sequence[Piece]) -> list[Piece]:
     """Put together months that are split between files, and blank those that are still too short."""
-    parts = defaultdict(list)
+    parts: dict[int, list[tuple]] = defaultdict(list)
     for piece in pieces:
         _require_same_grid(pieces[0], piece)
         for row, month in enumerate(piece.field["time"].values if piece.share is not None else ()):

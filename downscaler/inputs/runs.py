@@ -38,6 +38,10 @@ class Selection:
     runs: tuple[Run, ...]
     left_out: dict[str, str]  # model or run, and why
 
+    @property
+    def first_runs(self) -> dict[str, Run]:
+        return {run.source_id: run for run in reversed(self.runs)}
+
 
 def select_runs(
     catalog: pd.DataFrame, gcms: job.Gcms, needed: Collection[str], optional: Collection[str] = ()

@@ -64,7 +64,8 @@ def _with_degrees(dataset: xr.Dataset, array: xr.DataArray) -> xr.Dataset:
 
     to_metres = 1000 if x.attrs.get("units") == "km" else 1
     to_degrees = Transformer.from_crs(CRS.from_cf(mapping.attrs), "EPSG:4326", always_xy=True)
-    lon, lat = to_degrees.transform(*np.meshgrid(to_metres * x.values, to_metres * y.values))
+    east, north = np.meshgrid(to_metres * x.values, to_metres * y.values)
+    lon, lat = to_degrees.transform(east, north)
     return dataset.assign(lat=((y.name, x.name), lat), lon=((y.name, x.name), lon))
 
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from downscaler import job
 from downscaler.errors import InputError
 from downscaler.inputs import outlines
+from downscaler.inputs.credits import Credits
 from downscaler.inputs.fields import Request, list_paths, read_field
 from downscaler.inputs.files import expand, is_table
 from downscaler.inputs.series import read_series
@@ -24,7 +25,7 @@ class Record:
     months: NDArray[np.int64]  # ascending; may have gaps
     values: NDArray[np.float64]  # [month, site], mm/day, NaN where missing
     sites: Sites
-    credits: dict[str, dict[str, str]]
+    credits: Credits
     left_out: int = 0  # sites with some values, but too few
 
     def during(self, keep: NDArray[np.bool_]) -> "Record":

@@ -14,7 +14,6 @@ class Variable:
     believable: tuple[float, float]  # range of the mean over a file
     cds_name: str
     standard_name: str = ""
-    on_levels: bool = False
 
 
 VARIABLES = {
@@ -33,11 +32,11 @@ VARIABLES = {
     "huss": Variable("kg/kg", ("sh2",), (1e-6, 0.035), ""),
     "uas": Variable("m/s", ("u10",), (-25, 25), "10m_u_component_of_wind"),
     "vas": Variable("m/s", ("v10",), (-25, 25), "10m_v_component_of_wind"),
-    "zg": Variable("m", ("z", "hgt", "gh"), (-500, 50e3), "geopotential", on_levels=True),
-    "ta": Variable("K", ("t", "air"), (170, 325), "temperature", on_levels=True),
-    "hus": Variable("kg/kg", ("q", "shum"), (1e-7, 0.035), "specific_humidity", on_levels=True),
-    "ua": Variable("m/s", ("u", "uwnd"), (-90, 90), "u_component_of_wind", on_levels=True),
-    "va": Variable("m/s", ("v", "vwnd"), (-50, 50), "v_component_of_wind", on_levels=True),
+    "zg": Variable("m", ("z", "hgt", "gh"), (-500, 50e3), "geopotential"),
+    "ta": Variable("K", ("t", "air"), (170, 325), "temperature"),
+    "hus": Variable("kg/kg", ("q", "shum"), (1e-7, 0.035), "specific_humidity"),
+    "ua": Variable("m/s", ("u", "uwnd"), (-90, 90), "u_component_of_wind"),
+    "va": Variable("m/s", ("v", "vwnd"), (-50, 50), "v_component_of_wind"),
     "factor": Variable("1", (), (0.02, 50), ""),
     "sftlf": Variable("1", ("lsm", "land", "mask", "land_mask", "landmask"), (0, 100), "land_sea_mask"),
     "orog": Variable("m", ("z", "hgt", "elevation", "elev", "dem"), (-500, 7000), "geopotential"),

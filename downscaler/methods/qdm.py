@@ -9,7 +9,6 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from downscaler import job
-from downscaler.errors import InputError
 from downscaler.methods.base import HeldOut, Map, Method, Training, held_out_predictions, on_a_worker
 from downscaler.metrics.warp import Warp
 from downscaler.months import first_days
@@ -33,8 +32,6 @@ class Qdm(Method):
 
     @classmethod
     def fit(cls, data: Training, options: job.Method, map_: Map) -> tuple[Self, HeldOut]:
-        if not any(group.label in ("pr", "pr local") for group in data.features.groups):
-            raise InputError("qdm needs the predictor `{variable: pr}`. Add it.")
         return on_a_worker(map_, cls.on, data), held_out_predictions(cls.on, data, map_)
 
     @classmethod
@@ -67,5 +64,5 @@ class Qdm(Method):
 
 def _coarse(features: Features, warp: Warp) -> NDArray:
     """Coarse precipitation at the sites, plus the warp's offset so that ratios are defined."""
-    group = next(group for group in features.groups if group.label in ("pr", "pr local"))
+    group = next(group for group in features.groups if group.label in job.COARSE_PR)
     return warp.back(features.at_sites(group, with_cycle=True)) + warp.offset

@@ -4,6 +4,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 
+def in_order(members: NDArray) -> NDArray:
+    """Sorting is far quicker once each value's members lie next to each other in memory."""
+    return np.moveaxis(np.sort(np.ascontiguousarray(np.moveaxis(members, 0, -1))), -1, 0)
+
+
 def crps(ordered: NDArray, observed: NDArray, *, fair: bool = True) -> NDArray:
     """The continuous ranked probability score, E|X - y| - E|X - X'| / 2, in the values' units.
 

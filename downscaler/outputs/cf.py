@@ -12,6 +12,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from downscaler.analysis.regions import Regions
+from downscaler.inputs.credits import Credits, is_generated
 from downscaler.inputs.sites import Sites
 from downscaler.job import Job
 from downscaler.months import first_days, month_of
@@ -102,7 +103,7 @@ def without_secrets(text: str) -> str:
     return _SECRETS.sub("", text)
 
 
-def provenance(job: Job, credits: dict[str, dict[str, str]], regridder: str) -> dict[str, str]:
+def provenance(job: Job, credits: Credits, regridder: str) -> dict[str, str]:
     versions = {name: found.version for name in _LIBRARIES for found in metadata.distributions(name=name)}
     attrs = {
         "Conventions": "CF-1.11",
@@ -113,7 +114,7 @@ def provenance(job: Job, credits: dict[str, dict[str, str]], regridder: str) -> 
         "versions": json.dumps(versions),
         "regridder": regridder,
     }
-    return attrs | ({"generated": GENERATED} if any("generated" in c for c in credits.values()) else {})
+    return attrs | ({"generated": GENERATED} if is_generated(credits) else {})
 
 
 def prepared(dataset: xr.Dataset) -> xr.Dataset:

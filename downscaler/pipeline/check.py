@@ -8,6 +8,7 @@ from typing import Unpack
 from downscaler.analysis.regions import Regions
 from downscaler.errors import InputError, Problems
 from downscaler.inputs.catalog import catalog_text, scan_folder
+from downscaler.inputs.credits import is_generated
 from downscaler.inputs.files import filesystem, is_remote
 from downscaler.inputs.runs import Selection
 from downscaler.months import Years
@@ -64,7 +65,7 @@ def check(job: JobLike, **options: Unpack[Options]) -> Checked:
                 )
         problems.raise_any()
         assert record is not None
-        generated = any("generated" in credit for credit in credits.values())
+        generated = is_generated(credits)
         if candidates is None:
             return Checked(len(record.sites), len(record.months), regions.names, generated=generated)
         runs = [*(item.run for item in plan.runs), *remote]

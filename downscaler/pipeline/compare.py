@@ -7,6 +7,7 @@ from typing import Any, Unpack
 
 from downscaler.analysis import skill
 from downscaler.errors import InputError, suggest
+from downscaler.inputs.credits import is_generated
 from downscaler.job import METHOD_OPTIONS, Job, Method
 from downscaler.outputs.evaluation_stores import without_nan
 from downscaler.pipeline.evaluate import evaluation_fingerprint, held_out_masks, measures, score
@@ -32,7 +33,7 @@ def compare(
     from downscaler.outputs.report.methods import comparison_page
 
     with open_session(job, "compare", **options) as session:
-        has_pr = any(predictor.label in ("pr", "pr local") for predictor in session.job.predictors)
+        has_pr = session.job.has_coarse_pr
         names = methods or [name for name in METHOD_OPTIONS if has_pr or name != "qdm"]
         chosen = {name: _method(name, session.job) for name in names}
         if "qdm" in chosen and not has_pr:
@@ -77,7 +78,7 @@ def _compare(session: Session, methods: dict[str, Method], folds: int | None) ->
         rows[name] = {key: float(values[0]) for key, values in scores.items()} | facts.get(name, {"fit_seconds": None})
         rows[name]["intervals"] = {key: skill.interval(values) for key, values in scores.items()}
     years = scored.forecast["time"].values[[0, -1]] // 12
-    generated = any("generated" in credit for credit in session.observations.credits.values())
+    generated = is_generated(session.observations.credits)
     return without_nan(
         {
             "years": years.tolist(),

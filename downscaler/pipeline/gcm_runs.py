@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from downscaler.errors import InputError, Problems
 from downscaler.grids.coarse import CoarseGrid
 from downscaler.grids.regrid import CoarseField, coarsen, require_like_target
+from downscaler.inputs.credits import Credits, merged
 from downscaler.inputs.derived import read_variable
 from downscaler.inputs.fields import Request, list_paths
 from downscaler.inputs.runs import DERIVED_FROM, HISTORICAL, Run
@@ -35,8 +36,8 @@ class RunFields:
     pr: CoarseField  # on the home grid
 
     @property
-    def credits(self) -> dict[str, dict[str, str]]:
-        return {path: text for field in (*self.predictors, self.pr) for path, text in field.credits.items()}
+    def credits(self) -> Credits:
+        return merged(field.credits for field in (*self.predictors, self.pr))
 
 
 @dataclass(frozen=True)

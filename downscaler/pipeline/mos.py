@@ -10,6 +10,7 @@ from downscaler.analysis.weights import precipitation_weights
 from downscaler.errors import InputError, suggest
 from downscaler.grids.coarse import CoarseGrid
 from downscaler.grids.regrid import CoarseField, require_like_target
+from downscaler.inputs.credits import merged
 from downscaler.inputs.runs import HISTORICAL, Run
 from downscaler.inputs.target import Record
 from downscaler.job import Job
@@ -26,7 +27,7 @@ def mos_runs(job: Job) -> list[Run]:
     """Each model's first run; of its files, the history alone if that covers the fitted years."""
     if not job.mos:
         return []
-    first = {run.source_id: run for run in reversed(search(job).runs)}
+    first = search(job).first_runs
     if job.mos not in ("mean", "bma", *first):
         raise InputError(f"mos: '{job.mos}' is no usable model. {suggest(job.mos, ['mean', 'bma', *first])}")
     runs = [run for name, run in sorted(first.items()) if job.mos in ("mean", "bma", name)]
@@ -64,7 +65,7 @@ def observations_from_gcms(
         weights = precipitation_weights(np.array(own), area_mean(record.values[training], sites.area))
     predictors = []
     for predictor, same in zip((p for p in job.predictors if not p.static), zip(*by_run, strict=True), strict=False):
-        credits = {path: text for field in same for path, text in field.credits.items()}
+        credits = merged(field.credits for field in same)
         blended = np.tensordot(weights, [field.values for field in same], 1)
         predictors.append(ObservedPredictor(predictor, CoarseField(record.months, blended, credits)))
     return Observations(record, tuple(predictors), static, home)

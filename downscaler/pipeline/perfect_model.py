@@ -11,6 +11,7 @@ from downscaler.analysis.change import fit_adjustment
 from downscaler.analysis.model import Model, Observations
 from downscaler.errors import InputError, suggest
 from downscaler.grids.coarse import CoarseGrid
+from downscaler.inputs.credits import is_generated
 from downscaler.inputs.fields import Request, read_field
 from downscaler.inputs.runs import Run
 from downscaler.inputs.sites import Sites
@@ -36,7 +37,7 @@ def perfect_model(job: JobLike, model: str, **options: Unpack[Options]) -> Evalu
     with open_session(job, NAME, **options) as session:
         session.results.require_writable([NAME])
         candidates = find_candidates(session.job)
-        first = {run.source_id: run for run in reversed(candidates.selection.runs)}
+        first = candidates.selection.first_runs
         if model not in first:
             raise InputError(f"{candidates.gcms.catalog}: '{model}' is no usable model. {suggest(model, first)}")
         with session.lock(NAME), session.progress.stage("Perfect-model test"):
@@ -103,5 +104,5 @@ def _test(session: Session, run: Run, signatures: dict[str, str]) -> dict[str, A
         "resolution": home.resolution,
         "sites": len(truth.sites),
         "periods": {"{}-{}".format(*years): scored(years) for years in (reference, *job.horizons)},
-        "generated": any("generated" in credit for credit in truth.credits.values()),
+        "generated": is_generated(truth.credits),
     }

@@ -5,6 +5,7 @@ from functools import partial
 
 from downscaler.errors import Problems
 from downscaler.grids.coarse import CoarseGrid
+from downscaler.inputs.credits import Credits
 from downscaler.inputs.runs import Run, Selection, require_any
 from downscaler.months import Years
 from downscaler.pipeline.candidates import Candidates
@@ -16,7 +17,7 @@ from downscaler.pipeline.session import Session
 class CheckedRun:
     run: Run
     reference: Years
-    credits: dict[str, dict[str, str]]
+    credits: Credits
     temperature_problem: str | None
 
 

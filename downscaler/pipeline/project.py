@@ -18,6 +18,7 @@ from downscaler.analysis.temperature import SiteTemperature
 from downscaler.analysis.thresholds import Thresholds
 from downscaler.analysis.weights import model_weights
 from downscaler.errors import InputError
+from downscaler.inputs.credits import merged
 from downscaler.inputs.fields import AbsentError
 from downscaler.metrics.groups import area_mean
 from downscaler.months import within
@@ -218,7 +219,7 @@ def pool_extremes(
 def _attributes(session: Session, plan: Plan, temperature: SiteTemperature | None) -> dict[str, Any]:
     job = session.job
     credits = session.observations.credits | (temperature.credits if temperature else {})
-    credits |= {path: credit for item in plan.runs for path, credit in item.credits.items()}
+    credits |= merged(item.credits for item in plan.runs)
     attrs = cf.provenance(job, credits, session.regridder) | {
         "scenario": gcms_of(job).scenario,
         "change": job.change,

@@ -7,6 +7,7 @@ from typing import Any, Unpack
 from ruamel.yaml import YAML
 
 from downscaler.analysis.selection import Selector
+from downscaler.inputs.credits import is_generated
 from downscaler.pipeline.session import JobLike, Options, open_session
 
 
@@ -36,7 +37,7 @@ def select(job: JobLike, **options: Unpack[Options]) -> Selected:
                 )
                 folder = session.results.begin("selection")
                 folder["predictors.yaml"] = text.getvalue()
-                generated = any("generated" in credit for credit in session.observations.credits.values())
+                generated = is_generated(session.observations.credits)
                 folder["curve.png"] = selection_curve(steps, generated=generated)
                 folder.write_json("steps.json", steps)
                 version = session.results.publish("selection", folder, session.model_fingerprint, {})

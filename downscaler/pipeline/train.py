@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from downscaler.analysis.model import Model
+from downscaler.inputs.credits import is_generated
 from downscaler.job import Method
 from downscaler.months import Years
 from downscaler.outputs.model_files import save_model
@@ -47,7 +48,7 @@ def ensure_model(session: Session) -> Version:
             "months": len(session.observations.target.months),
             "chosen": model.emulator.method.describe(),
             "coarse_cells_left_out": unused,
-            "generated": any("generated" in credit for credit in model.setting.credits.values()),
+            "generated": is_generated(model.setting.credits),
         }
         return session.results.publish("model", folder, wanted, summary)
 

@@ -14,7 +14,7 @@ from downscaler.errors import FitError
 
 UNIT_MATERN, UNIT_GAUSSIAN = gpflow.kernels.Matern32(), gpflow.kernels.SquaredExponential()
 # Constants, so that compiled graphs capture no variables.
-UNIT_MATERN.variance = UNIT_GAUSSIAN.variance = np.float64(1)
+UNIT_MATERN.variance = UNIT_GAUSSIAN.variance = np.float64(1)  # type: ignore[assignment]
 
 
 def log_parameter(value: Any, spread: float | None, floor: float = 1e-6) -> gpflow.Parameter:

@@ -146,5 +146,6 @@ def _sources(figure: Figure, common: _Common, shares: dict[str, NDArray]) -> str
     right.set(xlabel="year", ylabel="share of the variance, %", ylim=(0, 100), xlim=middle[[0, -1]])
     figure.legend(ncols=4, loc="outside upper center")
     return (
-        "What makes the basin's ten-year mean uncertain. With one scenario or one model, that source shows as nothing."
+        "What makes the basin's ten-year mean uncertain. With one scenario or one model, that source shows as "
+        "nothing; with few runs, some weather passes for a difference between models."
     )
