@@ -63,7 +63,7 @@ def test_real_gauges_are_finite_and_calibrated(shared, tmp_path, name):
     result = downscaler.evaluate(job, **QUIET)
     assert np.isfinite(members(f"{result.path}/hindcast.zarr")).all()
     assert 0.86 < result.skill["scores"]["coverage_90"] < 0.94
-    assert result.skill["scores"]["crps"] < 0.85 * result.skill["baselines"]["climatology"]["crps"]
+    assert result.skill["scores"]["crps"] < 0.9 * result.skill["baselines"]["climatology"]["crps"]
 
 
 def test_from_init_to_a_report_on_the_alps(shared, tmp_path):

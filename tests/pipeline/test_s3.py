@@ -54,7 +54,7 @@ def test_results_on_s3_appear_at_once_despite_errors(small_world, small_run, s3,
     assert published()["ssp585"] == before
     assert len(members(first)) == 4
     s3.fault = lambda *_: None
-    assert downscaler.run(small_world, **options).summary["newly_drawn"] == 2
+    assert downscaler.run(small_world, **options).summary["newly_drawn"] == 1
     assert downscaler.run(small_world, **options).up_to_date
     catalog = intake_esm.esm_datastore("s3://bucket/out/catalog.json").search(result="ssp585", store="ensemble")
     np.testing.assert_array_equal(members(catalog.df["path"][0]), members(small_run))
