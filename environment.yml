@@ -21,6 +21,7 @@ dependencies:
   - matplotlib-base
   - netcdf4
   - pip
+  - pyarrow<25
   - pyogrio
   - pyproj
   - s3fs
