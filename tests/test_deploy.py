@@ -142,3 +142,17 @@ def test_the_slurm_script_with_stand_ins_for_sbatch_and_scancel(data, tls, small
     subprocess.run(line, env=os.environ | {"PATH": f"{data}:{os.environ['PATH']}"}, check=True, timeout=200)
     assert all(words in (data / "batch.sh").read_text() for words in ("#SBATCH --gres=gpu:1", "tls://127.0.0.1"))
     np.testing.assert_array_equal(members(data / "results/ssp585/ensemble.zarr"), members(small_run))
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_the_dockerfiles_choice_of_tensorflow_and_its_command(device, tmp_path):
+    """Its two install steps are those of `make env`; the image itself is not built here."""
+    text = (DEPLOY / "Dockerfile").read_text()
+    steps = dict(line.split(" ", 1) for line in text.splitlines() if line.startswith(("RUN ", "USER ", "CMD ")))
+    shutil.copy(ROOT / "environment.yml", tmp_path)
+    choose = steps["RUN"].removesuffix("\\")
+    subprocess.run(["sh", "-ec", choose], cwd=tmp_path, env=os.environ | {"DEVICE": device}, check=True)
+    assert f"tensorflow=2.19.*={device}*" in YAML(typ="safe").load(tmp_path / "environment.yml")["dependencies"]
+    assert int(steps["USER"]) > 0
+    program, *words = json.loads(steps["CMD"])
+    assert "evaluate" in subprocess.run([BIN / program, *words], capture_output=True, text=True, check=True).stdout
