@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from downscaler.inputs.sites import Sites
 from downscaler.inputs.space import wrap
-from downscaler.job import Box
+from downscaler.job import Box, Job
 
 
 @dataclass(frozen=True)
@@ -69,3 +70,8 @@ class CoarseGrid:
         weights = np.maximum(1 - north, 0) * np.maximum(1 - east, 0)
         weights[np.arange(len(lat)), np.hypot(north, east).argmin(axis=1)] += 1e-9
         return sparse.csr_array(weights / weights.sum(axis=1, keepdims=True))
+
+
+def home_grid(sites: Sites, job: Job) -> CoarseGrid:
+    """The grid over the target, on which the reanalysis and every GCM must agree."""
+    return CoarseGrid(sites.extent, job.reanalysis.resolution)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from downscaler.analysis.model import Observations
 from downscaler.analysis.weights import precipitation_weights
 from downscaler.errors import InputError, suggest
-from downscaler.grids.coarse import CoarseGrid
+from downscaler.grids.coarse import home_grid
 from downscaler.grids.regrid import CoarseField, require_like_target
 from downscaler.inputs.credits import merged
 from downscaler.inputs.runs import HISTORICAL, Run
@@ -40,7 +40,7 @@ def observations_from_gcms(
     job: Job, record: Record, static: dict[str, NDArray], regridder: str, cache: Cache
 ) -> Observations:
     """A GCM's months are paired with the observed ones by date, though they share only the seasons."""
-    runs, home = mos_runs(job), CoarseGrid(record.sites.extent, job.reanalysis.resolution)
+    runs, home = mos_runs(job), home_grid(record.sites, job)
     reader = RunReader(
         job, normals_of(record), home, regridder, cache, signatures(p for run in runs for p in run.paths)
     )

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from downscaler.analysis.model import Observations
 from downscaler.analysis.temperature import SiteTemperature
 from downscaler.errors import InputError, Problems
-from downscaler.grids.coarse import CoarseGrid
+from downscaler.grids.coarse import CoarseGrid, home_grid
 from downscaler.grids.correction import corrected
 from downscaler.grids.regrid import CoarseField, coarsen, coarsen_target, require_like_target
 from downscaler.grids.terrain import at_sites, terrain_at
@@ -67,7 +67,7 @@ def read_observations(
                 with problems.collect():
                     _Reader(job, None, CoarseGrid(box, job.reanalysis.resolution), regridder, cache).read(predictor)
         raise InputError("\n".join(dict.fromkeys(problems.messages)))
-    reader = _Reader(job, record, CoarseGrid(record.sites.extent, job.reanalysis.resolution), regridder, cache)
+    reader = _Reader(job, record, home_grid(record.sites, job), regridder, cache)
     predictors = []
     for predictor in job.predictors:
         with problems.collect():

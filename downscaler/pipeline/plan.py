@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from downscaler.errors import Problems
-from downscaler.grids.coarse import CoarseGrid
+from downscaler.grids.coarse import home_grid
 from downscaler.inputs.credits import Credits
 from downscaler.inputs.runs import Run, Selection, require_any
 from downscaler.months import Years
@@ -34,7 +34,7 @@ def make_plan(session: Session, candidates: Candidates, runs: tuple[Run, ...], *
     reader = RunReader(
         session.job,
         normals_of(record),
-        CoarseGrid(record.sites.extent, session.job.reanalysis.resolution),
+        home_grid(record.sites, session.job),
         session.regridder,
         session.cache,
         candidates.signatures,
