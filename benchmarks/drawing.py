@@ -15,11 +15,11 @@ from benchmarks.worlds import world
 from downscaler.analysis.regions import Regions
 from downscaler.months import first_days
 from downscaler.outputs.model_files import load_model
-from downscaler.pipeline import project
-from downscaler.pipeline.candidates import find_candidates
-from downscaler.pipeline.plan import make_plan
+from downscaler.pipeline.commands.train import ensure_model
+from downscaler.pipeline.projecting import project
+from downscaler.pipeline.reading.candidates import find_candidates
+from downscaler.pipeline.reading.plan import make_plan
 from downscaler.pipeline.session import open_session
-from downscaler.pipeline.train import ensure_model
 
 
 def projection_of(session):

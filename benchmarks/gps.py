@@ -21,9 +21,9 @@ from downscaler.methods.registry import method_named
 from downscaler.metrics.cycles import mean_cycle
 from downscaler.metrics.warp import Warp
 from downscaler.months import months_of
-from downscaler.pipeline.progress import Progress
-from downscaler.pipeline.tasks import peak_memory
-from downscaler.pipeline.workers import Workers
+from downscaler.pipeline.running.progress import Progress
+from downscaler.pipeline.running.tasks import peak_memory
+from downscaler.pipeline.running.workers import Workers
 from downscaler.predictors.features import Features, Group
 from downscaler.sample.world import Climate
 

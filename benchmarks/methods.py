@@ -4,9 +4,9 @@ import tempfile
 
 import downscaler
 from benchmarks.common import finish, shared, show, timed
-from downscaler.job import METHOD_OPTIONS
+from downscaler.job import METHODS
 
-GPS = [name for name, options in METHOD_OPTIONS.items() if "form" in options]
+GPS = [name for name, entry in METHODS.items() if "form" in entry.options]
 
 
 def table(methods):
@@ -22,17 +22,17 @@ if __name__ == "__main__":
         methods = result.comparison["methods"]
         table(methods)
         show("uib-ssp: compare of all methods, s", seconds, most=600)
-        show("uib-ssp: lowest R²", min(methods[name]["r2"] for name in METHOD_OPTIONS), least=0.85)
+        show("uib-ssp: lowest R²", min(methods[name]["r2"] for name in METHODS), least=0.85)
         for pick in (min, max):
             show(
                 f"uib-ssp: {pick.__name__}. coverage",
-                pick(methods[n]["coverage_90"] for n in METHOD_OPTIONS),
+                pick(methods[n]["coverage_90"] for n in METHODS),
                 least=0.8,
                 most=0.95,
             )
         show("uib-ssp: CRPS of modal over qdm's", methods["modal"]["crps"] / methods["qdm"]["crps"])
 
-        names = [*(name for name in METHOD_OPTIONS if name != "qdm"), *(f"{name}:paper" for name in GPS)]
+        names = [*(name for name in METHODS if name != "qdm"), *(f"{name}:paper" for name in GPS)]
         result = downscaler.compare(
             shared() / "cases/uib-circulation.yaml", methods=names, folds=5, output=output, log="none"
         )

@@ -13,7 +13,7 @@ from downscaler.inputs.target import read_target
 from downscaler.job import PERCENTILE_EVENTS
 from downscaler.metrics.groups import area_mean, monthly_anomalies
 from downscaler.months import months_of, within
-from downscaler.pipeline.evaluate import held_out_masks, score
+from downscaler.pipeline.commands.evaluate import held_out_masks, score
 from downscaler.pipeline.session import open_session
 
 
@@ -65,7 +65,7 @@ def south_brazil(scratch):
 def reference_period(scratch):
     for case in ("uib-ssp", "alps-ssp370"):
         job = downscaler.load_job(shared() / f"cases/{case}.yaml", output=scratch / case)
-        result, record = (downscaler.run(job, log="none"), read_target(job.target, job.region, job.periods))
+        result, record = downscaler.run(job, log="none"), read_target(job.target, job.region, job.periods)
         record = record.during(within(record.months, job.periods.present))
         first, last = job.gcms.reference or job.periods.present
         pr = xr.open_zarr(result.ensemble)["pr"]

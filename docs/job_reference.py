@@ -3,12 +3,13 @@
 import json
 from typing import get_args
 
-from downscaler.job import Box, Job, Section
+from downscaler.job import Box, Job
+from downscaler.job.section import Section
 
 HEAD = """\
 # The job file
 
-<!-- Generated from downscaler/job.py by docs/job_reference.py. -->
+<!-- Generated from downscaler/job/ by docs/job_reference.py. -->
 
 A job is YAML. Paths are relative to the file that holds them, and may be globs or fsspec URLs. Years
 are `[first, last]`, inclusive. `extends: other.yaml` starts from another job: sections are merged, and

@@ -44,3 +44,13 @@ def describe(months: NDArray) -> str:
     stretches = np.split(months, np.flatnonzero(np.diff(months) > 1) + 1)
     ranges = [label(s[0]) + (f" to {label(s[-1])}" if len(s) > 1 else "") for s in stretches]
     return ", ".join(ranges[:4]) + (f" and {len(ranges) - 4} more" if len(ranges) > 4 else "")
+
+
+def on_time_axis(values: NDArray, months: NDArray, axis: NDArray) -> NDArray:
+    """The rows for the months of `axis`, with NaN for those that `months` lacks."""
+    first = np.searchsorted(months, axis[0])
+    if np.array_equal(months[first : first + len(axis)], axis):
+        return values[first : first + len(axis)]
+    padded = np.full((len(axis), *values.shape[1:]), np.nan, dtype=np.float32)
+    padded[np.isin(axis, months)] = values[np.isin(months, axis)]
+    return padded

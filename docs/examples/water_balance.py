@@ -44,7 +44,7 @@ def flow_quantiles(folder, levels=(0.05, 0.5, 0.95)):
     days = ensemble["time"].dt.days_in_month.values
     flows = []
     for number, run in enumerate(ensemble["run_index"].values):  # one member at a time
-        pr, tas = (ensemble["pr"][number].values[:, inside], temperature["tas"][run].values[:, inside])
+        pr, tas = ensemble["pr"][number].values[:, inside], temperature["tas"][run].values[:, inside]
         depth = water_balance(pr, tas - 273.15, days)[0] @ weights[inside]
         flows.append(depth.reshape(-1, 12).sum(axis=1) / 1000 * area / (days.reshape(-1, 12).sum(axis=1) * 86400))
     flow = xr.DataArray(flows, {"year": np.unique(ensemble["time"].dt.year)}, ("realization", "year"))

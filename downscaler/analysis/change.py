@@ -16,11 +16,11 @@ from scipy import sparse
 
 from downscaler.analysis.members import Sampler
 from downscaler.analysis.model import Model, by_season
-from downscaler.inputs.variables import LARGEST_PRECIPITATION_RATIO
 from downscaler.metrics.groups import monthly_mean
 from downscaler.months import SEASON_OF_MONTH, Years, within
 from downscaler.predictors.features import Features
 from downscaler.storage import Array
+from downscaler.variables import LARGEST_PRECIPITATION_RATIO
 
 WINDOW = 30  # years
 _LAST_ALIGNED_YEAR = 2100  # so that 2041-2070 and 2071-2100 are windows

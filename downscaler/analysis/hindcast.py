@@ -45,7 +45,7 @@ def hindcast(folds: Sequence[Fold], months: NDArray, draws: int, seed: int) -> H
 
 
 def _of_fold(fold: Fold, keep: NDArray, draws: int, seed: int) -> Hindcast:
-    record, training, warp = (fold.held_out.during(keep), fold.training, fold.model.emulator.scatter.warp)
+    record, training, warp = fold.held_out.during(keep), fold.training, fold.model.emulator.scatter.warp
     calendar, known = record.months % 12, knows(training.values, training.months)
     record = replace(record, values=np.where(known, record.values, np.nan))
     truth = Truth(

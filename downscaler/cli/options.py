@@ -61,7 +61,7 @@ def with_job_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _setting(text: str) -> tuple[str, Any]:
-    from downscaler.jobfile import parse_yaml
+    from downscaler.job.file import parse_yaml
 
     key, equals, value = text.partition("=")
     if not equals:

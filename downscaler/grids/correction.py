@@ -12,9 +12,9 @@ from downscaler.grids.terrain import at_sites
 from downscaler.inputs.fields import AbsentError, Request, read_field
 from downscaler.inputs.files import expand
 from downscaler.inputs.target import Record
-from downscaler.inputs.variables import LARGEST_PRECIPITATION_RATIO
 from downscaler.metrics.groups import monthly_mean
 from downscaler.months import Years, within
+from downscaler.variables import LARGEST_PRECIPITATION_RATIO
 
 _DRIZZLE = 0.01  # mm/day; keeps the ratio of two nearly dry months near one
 

@@ -14,10 +14,10 @@ from downscaler.grids.weights import source_edges, weights_for
 from downscaler.inputs.credits import Credits
 from downscaler.inputs.fields import list_paths
 from downscaler.inputs.target import Record
-from downscaler.inputs.variables import LARGEST_PRECIPITATION_RATIO
 from downscaler.metrics.groups import area_mean, monthly_mean
 from downscaler.months import Years, within
 from downscaler.storage import Array, Cache
+from downscaler.variables import LARGEST_PRECIPITATION_RATIO
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,11 @@ from numpy.typing import NDArray
 
 from downscaler.errors import InputError
 from downscaler.grids.weights import source_edges
-from downscaler.inputs.fields import list_paths
+from downscaler.inputs.fields import Request, list_paths, read_field
+from downscaler.inputs.files import expand
 from downscaler.inputs.sites import EARTH_RADIUS, Sites
 from downscaler.inputs.space import wrap
+from downscaler.job import Box
 
 
 def at_sites(field: xr.DataArray, sites: Sites) -> NDArray:
@@ -60,3 +62,7 @@ def terrain_at(orography: xr.DataArray, sites: Sites) -> dict[str, NDArray]:
     north, east = (at_sites(height.copy(data=part.fillna(0).values), sites) for part in (northward, eastward))
     angle = (np.arctan2(north, east) + np.pi / 2) % np.pi - np.pi / 2
     return {"elevation": elevation, "slope": np.hypot(north, east), "angle": angle}
+
+
+def read_orography(path: str, box: Box) -> xr.DataArray:
+    return read_field(expand([path]), Request("orog", box=box))

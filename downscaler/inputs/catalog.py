@@ -13,7 +13,7 @@ import pandas as pd
 
 from downscaler.errors import InputError
 from downscaler.inputs.files import filesystem, is_remote, open_datasets, reading, storage_options
-from downscaler.inputs.variables import VARIABLES
+from downscaler.variables import VARIABLES
 
 # Each column, then what other catalogs and files' attributes call it.
 _COLUMNS = {

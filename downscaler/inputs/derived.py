@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from downscaler.errors import InputError
 from downscaler.inputs.fields import AbsentError, Request, list_paths, read_field
+from downscaler.variables import DERIVED_FROM
 
 
 def dew_point(specific_humidity: NDArray, pressure: NDArray) -> NDArray:
@@ -28,7 +29,7 @@ def read_variable(paths_of: Callable[[str], Sequence[str]], request: Request) ->
         try:
             humidity, pressure = (
                 read_field(paths_of(name), replace(request, variable=name, units=None, name=None))
-                for name in ("huss", "ps")
+                for name in DERIVED_FROM["tdps"]
             )
         except AbsentError:
             raise absent from None

@@ -13,9 +13,9 @@ from downscaler.inputs.credits import credit_of
 from downscaler.inputs.files import open_datasets
 from downscaler.inputs.join import Piece, join
 from downscaler.inputs.stamps import Stamps, read_stamps, time_dimension, typical_step
-from downscaler.inputs.variables import STATIC, VARIABLES, believable_range, names_of
 from downscaler.job import Box
 from downscaler.months import Years, within
+from downscaler.variables import VARIABLES, believable_range, names_of
 
 LEVEL_NAMES = ("plev", "level", "pressure_level", "lev", "isobaricinhpa")
 MOST_VALUES = 10**9  # in one field, after cutting and averaging to months
@@ -35,6 +35,10 @@ class Request:
     units: str | None = None  # overrides the file's
     name: str | None = None  # the variable's name in the file, if it is not a usual one
     step_days: float | None = None  # found by `read_field` for files of one day or hour each
+
+    @property
+    def is_static(self) -> bool:
+        return VARIABLES[self.variable].kind == "static"
 
     def __str__(self) -> str:
         return self.variable + (f" at {self.level:g} hPa" if self.level else "")
@@ -119,8 +123,8 @@ def _monthly(
             f"Add them to the job, for instance `units: {VARIABLES[request.variable].units}`."
         )
     ecmwf = str(array.name).lower() in ("tp", "total_precipitation") and stated == "m"
-    array, time = _with_time(array, dataset, static=request.variable in STATIC, where=where)
-    if request.variable in STATIC:
+    array, time = _with_time(array, dataset, static=request.is_static, where=where)
+    if request.is_static:
         stamps = Stamps.of_dates(np.array(["1970-01"], dtype="datetime64[M]"))
     else:
         axes = dataset if time in dataset.dims else dataset.expand_dims(time)

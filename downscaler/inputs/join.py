@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from downscaler.errors import InputError
 from downscaler.inputs.stamps import whole_months
-from downscaler.inputs.variables import LARGEST_PRECIPITATION_RATIO
 from downscaler.months import label
+from downscaler.variables import LARGEST_PRECIPITATION_RATIO
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ from downscaler import job
 from downscaler.errors import InputError, Problems, suggest
 from downscaler.inputs.catalog import resolve
 from downscaler.inputs.files import is_remote
+from downscaler.variables import DERIVED_FROM
 
 HISTORICAL = "historical"
-DERIVED_FROM = {"tdps": ("huss", "ps")}  # CMIP6's monthly output has no dew point
 _TABLES = ("Amon", "mon", "", "Emon", "day")  # in order of preference; daily only from local files
 
 Files = dict[str, dict[str, tuple[str, ...]]]  # by experiment, then variable

@@ -12,8 +12,8 @@ from downscaler.inputs import stations, units
 from downscaler.inputs.dates import MONTH_NUMBERS, TIME_KEYS, read_dates
 from downscaler.inputs.stamps import Stamps, whole_months
 from downscaler.inputs.tables import Table, key_of, read_table, units_of
-from downscaler.inputs.variables import names_of
 from downscaler.months import label
+from downscaler.variables import names_of
 
 _VALUE_KEYS = (*sorted(names_of("pr")), "value", "p")
 _NOTE_KEYS = ("remarks", "remark", "notes", "note", "comments", "comment", "flag", "flags")

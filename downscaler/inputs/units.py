@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from downscaler.errors import InputError
 from downscaler.inputs.stamps import Stamps
-from downscaler.inputs.variables import GRAVITY, VARIABLES
+from downscaler.variables import GRAVITY, VARIABLES
 
 MISSING_CODES = np.array(
     [-9, -9.9, -9.99, -99, -99.9, -99.99, -999, -999.9, -999.99, -9999, -9999.9, -9999.99, -99999,
@@ -102,7 +102,7 @@ def precipitation_factor(units: str, stamps: Stamps, *, ecmwf: bool, where: str)
 
 def checked_precipitation(values: NDArray, where: str, share: NDArray | None = None) -> NDArray:
     """Monthly mm/day with the rounding noise below zero removed. `share` is of the month, if not all."""
-    lowest, highest = (np.nanmin(values, initial=0), np.nanmax(values if share is None else values * share, initial=0))
+    lowest, highest = np.nanmin(values, initial=0), np.nanmax(values if share is None else values * share, initial=0)
     if lowest < -0.02 or highest > WETTEST_MONTH:
         raise InputError(
             f"{where}: a monthly mean of {lowest if lowest < -0.02 else highest:.4g} mm/day is "

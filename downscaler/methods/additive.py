@@ -118,7 +118,7 @@ class AdditiveGp(Method):
             if row.shape[1] == 1:
                 below, above = curve[row[:, 0]], curve[row[:, 0] + 1]
             else:
-                below, above = (np.take_along_axis(curve, row, 0), np.take_along_axis(curve, row + 1, 0))
+                below, above = np.take_along_axis(curve, row, 0), np.take_along_axis(curve, row + 1, 0)
             yield below + (position - row).astype(curve.dtype) * (above - below)
 
     def _time_term(self, features: Features) -> NDArray:

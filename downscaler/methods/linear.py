@@ -90,7 +90,7 @@ class PlsPath:
         count = most if components else int(np.argmin(press)) + 1
         pls, x, y = _pls(x, y, count), x - x.mean(axis=0), y - y.mean(axis=0)
         left = np.r_[(y**2).sum(), _squared_errors(pls, x, y)]
-        explained, of_x = (-np.diff(left), (pls.x_scores_**2).sum(axis=0) * (pls.x_loadings_**2).sum(axis=0))
+        explained, of_x = -np.diff(left), (pls.x_scores_**2).sum(axis=0) * (pls.x_loadings_**2).sum(axis=0)
         return cls(
             pls.x_rotations_ @ pls.y_loadings_.T,
             np.sqrt(x.shape[1] * pls.x_weights_**2 @ explained / explained.sum()),

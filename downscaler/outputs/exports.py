@@ -1,8 +1,6 @@
 """Published results in the forms that hydrology models and spreadsheets read."""
 
-import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
@@ -13,7 +11,7 @@ from numpy.typing import NDArray
 
 from downscaler.months import days_in, first_days, within
 from downscaler.outputs import cf
-from downscaler.outputs.folder import Folder
+from downscaler.outputs.folder import Folder, whole_file
 
 Units = Literal["mm/day", "mm/month"]
 _TOTAL = {"standard_name": "lwe_thickness_of_precipitation_amount", "long_name": "monthly precipitation total",
@@ -26,15 +24,6 @@ def as_text(name: object) -> object:
     return (
         f"'{name}" if isinstance(name, str) and name.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")) else name
     )
-
-
-@contextmanager
-def whole_file(path: Path) -> Iterator[Path]:
-    """Yields a temporary path, which takes the final name only if all went well."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as scratch:
-        yield Path(scratch) / path.name
-        (Path(scratch) / path.name).replace(path)
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> Path:
@@ -98,7 +87,7 @@ def _write_rows(path: Path, series: xr.Dataset, keys: dict[str, NDArray], blocks
     def line(cells: Sequence[object]) -> str:
         return pd.DataFrame([list(map(as_text, cells))]).to_csv(header=False, index=False, lineterminator="\n")
 
-    names, dates = (series["region_name"].values, first_days(cf.months_in(series)).astype("datetime64[D]"))
+    names, dates = series["region_name"].values, first_days(cf.months_in(series)).astype("datetime64[D]")
     # One format call per member is five times quicker than pandas' writer.
     rows = [f"{date}{',%.5g' * len(names)}\n" for date in dates]
     with whole_file(path) as partial, partial.open("w", encoding="utf-8") as file:

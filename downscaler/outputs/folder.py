@@ -2,8 +2,10 @@
 
 import json
 import os
+import tempfile
 import uuid
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -114,3 +116,12 @@ class Folder:
     def store(self) -> Any:
         """For xarray and Zarr."""
         return self.path() if self.is_local else self.url
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[Path]:
+    """Yields a temporary path, which takes the final name only if all went well."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as scratch:
+        yield Path(scratch) / path.name
+        (Path(scratch) / path.name).replace(path)

@@ -54,13 +54,3 @@ class MemberArray:
     def decode(self, chunks: list[bytes]) -> NDArray:
         raw = b"".join(_CODEC.decode(chunk) for chunk in chunks)
         return np.frombuffer(raw, np.float32).reshape(-1, *self.frame)[: self.months]
-
-
-def on_time_axis(values: NDArray, months: NDArray, axis: NDArray) -> NDArray:
-    """The rows for the months of `axis`, with NaN for those that `months` lacks."""
-    first = np.searchsorted(months, axis[0])
-    if np.array_equal(months[first : first + len(axis)], axis):
-        return values[first : first + len(axis)]
-    padded = np.full((len(axis), *values.shape[1:]), np.nan, dtype=np.float32)
-    padded[np.isin(axis, months)] = values[np.isin(months, axis)]
-    return padded

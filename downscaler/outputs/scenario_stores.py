@@ -12,9 +12,9 @@ from downscaler.analysis.regions import Regions
 from downscaler.analysis.temperature import SiteTemperature
 from downscaler.inputs.sites import Sites
 from downscaler.inputs.target import Record
-from downscaler.months import Years, months_of
+from downscaler.months import Years, months_of, on_time_axis
 from downscaler.outputs import cf
-from downscaler.outputs.member_array import MemberArray, on_time_axis
+from downscaler.outputs.member_array import MemberArray
 
 
 @dataclass(frozen=True)

@@ -17,15 +17,16 @@ from downscaler.errors import InputError
 from downscaler.grids.weights import regridder_for
 from downscaler.inputs.target import Record
 from downscaler.job import Job
-from downscaler.jobfile import load_job
+from downscaler.job.file import load_job
 from downscaler.outputs.folder import Folder
 from downscaler.outputs.results import Results, Version
 from downscaler.pipeline.fingerprints import fingerprint, signatures
-from downscaler.pipeline.mos import mos_runs, observations_from_gcms
-from downscaler.pipeline.observations import observed_paths, read_observations, read_sites
-from downscaler.pipeline.progress import LogFormat, Progress
-from downscaler.pipeline.tasks import peak_memory
-from downscaler.pipeline.workers import Workers
+from downscaler.pipeline.reading.input_files import observed_paths
+from downscaler.pipeline.reading.mos import mos_runs, observations_from_gcms
+from downscaler.pipeline.reading.observations import read_observations, read_sites
+from downscaler.pipeline.running.progress import LogFormat, Progress
+from downscaler.pipeline.running.tasks import peak_memory
+from downscaler.pipeline.running.workers import Workers
 from downscaler.storage import Cache
 
 JobLike = Job | str | os.PathLike
@@ -99,6 +100,15 @@ class Session:
         if version is None or version.manifest["fingerprint"] != wanted:
             return None
         return None if version.damaged(read_all=False) else version
+
+    def published(self, name: str) -> Version:
+        """The published result, whatever its fingerprint. It must be there, and whole."""
+        version = self.results.published(name)
+        if version is None:
+            raise InputError(f"{self.results.root.url}: {name} is not published. Run `downscaler run` first.")
+        if damaged := version.damaged(read_all=False):
+            raise InputError(f"{version.folder.url}/{damaged[0]} is missing or altered. `downscaler run` repairs it.")
+        return version
 
     def lock(self, name: str) -> AbstractContextManager:
         return self.results.lock(name, lambda: self.progress.say(f"Waiting for another job that is writing {name}"))

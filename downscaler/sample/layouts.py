@@ -10,9 +10,9 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from downscaler.inputs.derived import dew_point
-from downscaler.inputs.variables import GRAVITY, VARIABLES, height_of_level
 from downscaler.months import first_days, label
 from downscaler.sample.world import Climate, orography
+from downscaler.variables import GRAVITY, VARIABLES, height_of_level
 
 LABEL = {"generated": "true", "title": "Generated sample data from downscaler; not real"}
 LEVELS = (850.0, 500.0, 200.0)

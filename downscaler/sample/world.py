@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
 from scipy.special import ndtr
 
-from downscaler.inputs.variables import height_of_level
 from downscaler.metrics.linear import with_memory
 from downscaler.randomness import stream
+from downscaler.variables import height_of_level
 
 WARMING_BY_2100 = {"ssp126": 1.0, "ssp245": 2.3, "ssp370": 3.7, "ssp585": 5.0}  # K above 2000
 _MODES = 10

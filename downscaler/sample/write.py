@@ -9,7 +9,7 @@ import pandas as pd
 import shapely
 import xarray as xr
 
-from downscaler.months import days_in, label, months_of
+from downscaler.months import Years, days_in, label, months_of
 from downscaler.randomness import stream
 from downscaler.sample.layouts import Gcm, write_cmip6, write_era5
 from downscaler.sample.world import Climate, orography
@@ -67,11 +67,12 @@ def write_world(
     step: float = 0.25,
     models: int = 3,
     runs: int = 1,
+    observed: Years = OBSERVED_YEARS,
     scenarios: tuple[str, ...] = ("ssp585",),
     variables: tuple[str, ...] = ALL_VARIABLES,
 ) -> Path:
     """Returns the job file. `step` is the fine grid's; models past the third repeat the biases."""
-    reality = Climate("reality", months_of(OBSERVED_YEARS), seed=seed, fine=True)
+    reality = Climate("reality", months_of(observed), seed=seed, fine=True)
     _write_gauges(folder, write_era5(folder, reality, variables, step), seed)
     for number in range(models):
         gcm = GCMS[number % len(GCMS)]

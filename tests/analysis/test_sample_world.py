@@ -31,7 +31,7 @@ def change(values, years=LATE):
 
 def downscaled_and_own(world, result, name):
     """[month, coarse cell] means over a model's members, and over its own runs."""
-    model, ensemble = (downscaler.load_model(Path(result.path).parent / "model"), xr.open_zarr(result.ensemble))
+    model, ensemble = downscaler.load_model(Path(result.path).parent / "model"), xr.open_zarr(result.ensemble)
     cells, cell_of_site = model.cells
     pr = model.sites.from_frame(ensemble["pr"][ensemble["source_id"].values == name].values).mean(axis=0)
     ours = np.transpose(

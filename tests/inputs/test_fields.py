@@ -204,7 +204,7 @@ def scores_of(paths):
 def test_any_spelling_of_a_field_gives_the_same_features(
     tmp_path_factory, order, flip, from_zero, calendar, units, cuts, zarr
 ):
-    folder, lat, lon = (tmp_path_factory.mktemp("spelling"), np.arange(36, 54, 2.0), np.arange(-12, 14, 2.0))
+    folder, lat, lon = tmp_path_factory.mktemp("spelling"), np.arange(36, 54, 2.0), np.arange(-12, 14, 2.0)
     values = np.random.default_rng(0).gamma(4, 0.6, (60, len(lat), len(lon)))
     clean = grid_file(folder / "clean.nc", values, time=cf_months("standard", 60), lat=lat, lon=lon)
     time = cf_months(calendar, 60)

@@ -33,7 +33,7 @@ def test_each_mode_is_a_dense_gpflow_model():
     fast = modes.ModeGPs(np.hstack(blocks), np.repeat(range(5), [block.shape[1] for block in blocks]), scores, free=48)
     fast.optimise()
     weights, roots, noise = fast.posterior()
-    x, new_x, basis = (np.c_[seen.months, seen.values], np.c_[unseen.months, unseen.values], np.hstack(new_blocks))
+    x, new_x, basis = np.c_[seen.months, seen.values], np.c_[unseen.months, unseen.values], np.hstack(new_blocks)
     total = 0
     for mode, ratios in enumerate(fast.ratios.numpy()):
         dense = gpflow.models.GPR(

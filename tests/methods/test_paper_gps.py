@@ -41,7 +41,7 @@ def test_the_low_rank_gp_is_dense_gpflow(method):
     def terms(additive, dims):
         stock = [gpflow.kernels.Matern32(active_dims=[dim]) for dim in dims]
         for number, kernel in enumerate(stock):
-            kernel.variance, kernel.lengthscales = (additive.variances[number], additive.lengthscales[number])
+            kernel.variance, kernel.lengthscales = additive.variances[number], additive.lengthscales[number]
         return stock
 
     class Stock(gpflow.kernels.Kernel):
@@ -107,7 +107,7 @@ def test_batched_sites_are_dense_gpflow():
     data = toy_training(rows=1, columns=3)
     data.latent[::5, 1] = np.nan
     frame = Frame.fit(data, paper=True, by_site=True)
-    x, y = (rows_of(data, frame, data.features)[..., :4], frame.seasons.remove(data.latent, data.months))
+    x, y = rows_of(data, frame, data.features)[..., :4], frame.seasons.remove(data.latent, data.months)
     sites = site_gps.SiteData.of(y, data.months, frame.inputs(data.features))
     parameters = single_location.first_guess(3, paper=True) + np.random.default_rng(0).normal(0, 0.4, (3, 10))
     loss, gradient = sites.step(parameters)[:2]

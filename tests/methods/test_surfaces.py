@@ -11,7 +11,7 @@ from downscaler.inputs.sites import Sites
 from downscaler.inputs.target import read_target
 from downscaler.methods.gp.spatial import GaugeGP
 from downscaler.methods.surfaces import SpatialGev, fit_surface
-from downscaler.pipeline.observations import read_sites
+from downscaler.pipeline.reading.observations import read_sites
 from tests.helpers import grid_file
 
 
@@ -24,7 +24,7 @@ def test_closed_form_leave_one_out_equals_refitting_without_each_gauge(swiss):
     import gpflow
 
     gauges, maxima = read_yearly(*map(str, swiss), "EPSG:21781")
-    x, y = (stats.zscore(np.c_[gauges.lon, gauges.lat, gauges.elevation]), stats.zscore(maxima.mean(axis=0)))
+    x, y = stats.zscore(np.c_[gauges.lon, gauges.lat, gauges.elevation]), stats.zscore(maxima.mean(axis=0))
     model = GaugeGP(x, y, np.zeros(()), "cholesky")
     model.minimise("the test", maxiter=30)
     for gauge, found in enumerate(np.transpose(model.leave_one_out())):

@@ -11,7 +11,7 @@ import xarray as xr
 from werkzeug import Request, Response
 
 import downscaler
-from downscaler.pipeline.fetch import downloads_for
+from downscaler.pipeline.commands.fetch import downloads_for
 from tests.helpers import ROOT, WebServer, cli
 
 KEY = "0123-secret-token"

@@ -236,7 +236,7 @@ def test_memory_levels_off_over_200_fits():
 def test_a_projected_target_with_only_its_grid_mapping(job):
     from pyproj import CRS, Transformer
 
-    crs, fine = (CRS("EPSG:32643"), xr.load_dataset(job.parent / "era5/tp_monthly.nc")["tp"].reset_coords(drop=True))
+    crs, fine = CRS("EPSG:32643"), xr.load_dataset(job.parent / "era5/tp_monthly.nc")["tp"].reset_coords(drop=True)
     x, y = np.arange(400e3, 800e3, 1e5), np.arange(3700e3, 4000e3, 1e5)
     lon, lat = (
         xr.DataArray(a, dims=("y", "x"))

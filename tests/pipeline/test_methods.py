@@ -10,19 +10,20 @@ import pytest
 import xarray as xr
 
 import downscaler
-from downscaler.job import METHOD_OPTIONS
+from downscaler.job import METHODS
 from downscaler.outputs import model_files
-from downscaler.pipeline.observations import read_site_temperature, read_sites
+from downscaler.pipeline.reading.observations import read_sites
+from downscaler.pipeline.reading.temperature import read_site_temperature
 from tests.helpers import QUIET, ROOT, cli, members, rewrite, scaled
 
 SHORT = {"periods.train": [2000, 2009]}
 
 
 def method(name):
-    return {"name": name} | ({"trials": 4} if "trials" in METHOD_OPTIONS[name] else {})
+    return {"name": name} | ({"trials": 4} if "trials" in METHODS[name].options else {})
 
 
-@pytest.mark.parametrize("name", METHOD_OPTIONS)
+@pytest.mark.parametrize("name", METHODS)
 def test_each_method_saves_loads_and_projects_coherent_members(small_world, tmp_path, name):
     result = downscaler.run(small_world, output=tmp_path, settings={"method": method(name), **SHORT}, **QUIET)
     skill = json.loads((tmp_path / "evaluation/skill.json").read_text())
@@ -54,7 +55,7 @@ def test_gauges_run_through_to_the_report(world, tmp_path):
     assert "Findings" in Path(result.report).read_text()
 
 
-@pytest.mark.parametrize("name", METHOD_OPTIONS)
+@pytest.mark.parametrize("name", METHODS)
 def test_each_method_works_on_a_single_gauge(small_world, tmp_path, name):
     lines = (small_world.parent / "gauges.csv").read_text().splitlines()[1:]
     (tmp_path / "one.csv").write_text("".join(",".join(line.split(",")[:2]) + "\n" for line in lines))

@@ -16,8 +16,8 @@ import pytest
 
 import downscaler
 from downscaler.errors import RunError
-from downscaler.pipeline import workers as workers_module
-from downscaler.pipeline.progress import Progress
+from downscaler.pipeline.running import workers as workers_module
+from downscaler.pipeline.running.progress import Progress
 from tests.helpers import BIN, QUIET, browser, cli, free_port, members, started, wait_until
 
 KILLS = int(os.environ.get("DOWNSCALER_KILLS", "4"))
@@ -237,7 +237,7 @@ def test_fits_prefer_gpu_workers_and_nothing_waits_for_ever(monkeypatch):
 
 
 def test_each_gpu_belongs_to_one_local_worker(monkeypatch):
-    from downscaler.pipeline.cluster import local_client
+    from downscaler.pipeline.running.cluster import local_client
 
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
     with local_client(3, "127.0.0.1:0") as client:

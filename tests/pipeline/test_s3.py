@@ -11,7 +11,7 @@ import xarray as xr
 
 import downscaler
 from downscaler.outputs import locks
-from downscaler.pipeline import tasks
+from downscaler.pipeline.running import tasks
 from tests.helpers import QUIET, members
 
 

@@ -56,7 +56,7 @@ class GaugeGP(Fitted):
     def predict(self, points: NDArray) -> tuple[NDArray, NDArray]:
         """The mean and variance of what a gauge without sampling error would give."""
         factor = np.linalg.cholesky(self._covariance())
-        whitened, means, explained = (linalg.solve_triangular(factor, self.values, lower=True), [], [])
+        whitened, means, explained = linalg.solve_triangular(factor, self.values, lower=True), [], []
         for part in np.array_split(points, 1 + len(points) // 10_000):
             cross = linalg.solve_triangular(factor, self.kernel(self.inputs, part).numpy(), lower=True)
             means.append(whitened @ cross)

@@ -138,7 +138,7 @@ def _boxes(figure: Figure, common: _Common) -> str:
 
 def _sources(figure: Figure, common: _Common, shares: dict[str, NDArray]) -> str:
     left, right = figure.subplots(1, 2)
-    middle, total = (common.years[DECADE - 1 :] - (DECADE - 1) / 2, np.sum(list(shares.values()), axis=0))
+    middle, total = common.years[DECADE - 1 :] - (DECADE - 1) / 2, np.sum(list(shares.values()), axis=0)
     for (source, variance), shade in zip(shares.items(), _SOURCE_COLOURS, strict=True):
         left.plot(middle, np.sqrt(variance), color=shade, label=source)
     left.set(xlabel="year", ylabel="standard deviation, mm per year", ylim=(0, None))

@@ -1,0 +1,41 @@
+"""The statistics of gauge series that can be mapped."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from downscaler.errors import InputError
+from downscaler.grids.terrain import at_sites
+from downscaler.inputs.target import LEAST_YEARS, Record
+from downscaler.metrics.groups import monthly_mean
+from downscaler.months import months_of, on_time_axis
+from downscaler.variables import LARGEST_PRECIPITATION_RATIO
+
+LEAST_GAUGES, MOST_GAUGES, MOST_POINTS = 5, 3000, 2 * 10**6
+_DRIZZLE = 0.05  # mm/day; keeps the ratio of two nearly dry months near one
+
+
+def yearly_values(record: Record, statistic: str) -> NDArray:
+    """Each whole year's wettest month; or the mean of the calendar months' means, which gaps do not bias."""
+    calendar = np.unique(record.months % 12)
+    if statistic == "mean":
+        return monthly_mean(record.values, record.months)[calendar].mean(axis=0, keepdims=True)
+    axis = months_of((record.months[0] // 12, record.months[-1] // 12))
+    return on_time_axis(record.values, record.months, axis).reshape(-1, 12, len(record.sites))[:, calendar].max(axis=1)
+
+
+def monthly_factors(record: Record, field: Any, where: str) -> NDArray:
+    """[12, gauge]: the gauge's mean over the grid's, in the months that both have."""
+    gridded = on_time_axis(at_sites(field, record.sites), field["time"].values, record.months)
+    both = np.isfinite(record.values * gridded)
+    gauge, grid = (monthly_mean(np.where(both, part, np.nan), record.months) for part in (record.values, gridded))
+    enough = np.array([both[record.months % 12 == month].sum(axis=0) for month in range(12)]) >= LEAST_YEARS
+    if not (enough.sum(axis=1) >= LEAST_GAUGES).all():
+        raise InputError(
+            f"{where}: each calendar month needs {LEAST_GAUGES} gauges that share {LEAST_YEARS} years with the grid."
+        )
+    ratio = gauge[enough].mean() / grid[enough].mean()
+    if not 1 / LARGEST_PRECIPITATION_RATIO < ratio < LARGEST_PRECIPITATION_RATIO:
+        raise InputError(f"{where}: the gauges have {ratio:.3g} times the grid's precipitation. Check --units.")
+    return np.where(enough, (gauge + _DRIZZLE) / (grid + _DRIZZLE), np.nan)

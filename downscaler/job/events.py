@@ -1,0 +1,70 @@
+"""The `extremes` section: the built-in events and the job's own."""
+
+import re
+from itertools import pairwise
+from typing import Annotated, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from downscaler.job.section import Count, Section
+
+PERCENTILE_EVENTS = {"wet90": 0.9, "wet95": 0.95, "wet99": 0.99, "dry10": 0.1, "dry05": 0.05}
+_SUFFIXES = ("_error", "_min", "_max", "_by_model")
+
+
+class Level(Section):
+    mm: float | None = Field(default=None, ge=0)
+    """An amount: the total over the event's months."""
+    percentile: float | None = Field(default=None, ge=0.5, le=99.5)
+    """A percentile of that total in the present day, at each place."""
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if (self.mm is None) == (self.percentile is None):
+            raise ValueError("give either `mm` or `percentile`.")
+        return self
+
+
+class Event(Section):
+    name: str
+    """Letters, digits and underscores. Its probability is stored as `p_<name>`."""
+    months: tuple[Annotated[int, Field(ge=1, le=12)], ...] = Field(min_length=1, max_length=12)
+    """Consecutive calendar months, such as `[12, 1, 2]`. The event counts in the year it ends."""
+    above: Level | None = None
+    """The total is above this."""
+    below: Level | None = None
+    """The total is below this."""
+    years: Count = Field(default=1, le=5)
+    """It happens in this many years in a row."""
+    area: float | None = Field(default=None, gt=0, le=1)
+    """For regions: it happens over this share of the area at once, not in the area's mean."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", self.name):
+            raise ValueError("an event's name holds only letters, digits and underscores.")
+        if self.name in PERCENTILE_EVENTS or self.name.endswith(_SUFFIXES):
+            raise ValueError(f"the name '{self.name}' would clash with a built-in one. Change it.")
+        if (self.above is None) == (self.below is None):
+            raise ValueError("give either `above` or `below`.")
+        if any((later - earlier) % 12 != 1 for earlier, later in pairwise(self.months)):
+            raise ValueError("list every month in order, such as [6, 7, 8, 9].")
+        return self
+
+    @property
+    def level(self) -> Level:
+        return self.above or self.below or Level()
+
+
+class Extremes(Section):
+    events: tuple[Event, ...] = Field(default=(), max_length=50)
+    """Events besides the built-in percentile ones."""
+    water_year_start: int = Field(default=10, ge=1, le=12)
+    """The first month of the water year."""
+
+    @field_validator("events")
+    @classmethod
+    def _distinct(cls, events: tuple[Event, ...]) -> tuple[Event, ...]:
+        if len({event.name.lower() for event in events}) < len(events):
+            raise ValueError("two events share a name. Rename one.")
+        return events

@@ -1,0 +1,90 @@
+"""The sections that say where a job's data comes from."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from downscaler.job.box import Box
+from downscaler.job.section import Count, Names, Scenario, Scenarios, Section, Years
+
+
+class Correction(Section):
+    factors: tuple[Annotated[float, Field(gt=0, le=20)], ...] | None = Field(None, min_length=12, max_length=12)
+    """Twelve factors, January first, for all sites alike."""
+    path: str | None = None
+    """A grid of monthly `factor`s, as `interpolate` writes, or of precipitation whose climatology to match."""
+    units: str | None = None
+    """The units of that precipitation, if its file does not say."""
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if (self.factors is None) == (self.path is None):
+            raise ValueError("give either `factors` or `path`.")
+        return self
+
+
+class Target(Section):
+    paths: Names = Field(min_length=1)
+    """Fine-scale precipitation: NetCDF, Zarr, GRIB or CSV. Globs and fsspec URLs work."""
+    units: str | None = None
+    """Needed only where the file does not say; overrides the file."""
+    name: str | None = None
+    """The variable or column, if its name is not a usual one."""
+    correction: Correction | None = None
+    """Scale the target by calendar month before training, for instance towards gauges."""
+    elevation: str | None = None
+    """An elevation grid for the sites. By default `reanalysis.orography`, or the gauges' own."""
+    stations: str | None = None
+    """For gauges: a CSV of their ids and positions."""
+    crs: str | None = None
+    """The coordinate system of projected positions, such as `EPSG:32642`."""
+
+
+class Region(Section):
+    box: Box | None = None
+    """Keep the sites in this box."""
+    outline: str | None = None
+    """Keep the sites in this outline: GeoJSON, GeoPackage or shapefile, in any CRS."""
+    subbasins: str | None = None
+    """Outlines that each get their own series and extremes, named by a `name` or `id` field."""
+    elevation_bands: float = Field(default=1000, ge=50)
+    """Height of the elevation bands in metres, where the sites' elevations are known."""
+
+
+class Reanalysis(Section):
+    paths: Names = ()
+    """Files that hold the predictors."""
+    resolution: float = Field(default=2.0, ge=0.1, le=30)
+    """Size of the coarse cells in degrees. Their edges lie at its multiples."""
+    regridding: Literal["conservative", "inverse-distance"] = "conservative"
+    """`conservative` area means, or `inverse-distance`: the four nearest cells by inverse squared distance."""
+    orography: str | None = None
+    """Surface height or geopotential, to leave out pressure levels below the ground."""
+
+
+class Gcms(Section):
+    catalog: str
+    """An Intake-ESM catalog, or a folder of model files."""
+    scenario: Scenario
+    """Such as `ssp585` or `rcp45`."""
+    models: Names | None = None
+    """By default all that have what the job needs."""
+    exclude: Names = ()
+    """Models to leave out."""
+    common_to: Scenarios = ()
+    """Use only runs that exist for all these scenarios too, so that scenarios compare."""
+    weights: Literal["equal", "bma"] = "equal"
+    """`equal`: one vote per model. `bma`: model averaging on the basin's present-day precipitation."""
+    skip_broken: bool = False
+    """Leave out, and list, runs with faulty files. By default they stop the job."""
+    runs: Count = 3
+    """The most runs per model."""
+    reference: Years | None = None
+    """Years that stand in for the present in runs that do not cover `periods.reference`."""
+
+    @field_validator("reference")
+    @classmethod
+    def _long_enough(cls, years: tuple[int, int] | None) -> tuple[int, int] | None:
+        if years and years[1] - years[0] < 4:
+            raise ValueError("needs at least five years.")
+        return years

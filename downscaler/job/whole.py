@@ -1,0 +1,75 @@
+"""A whole job, and the checks that span its sections."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from downscaler.job.events import Extremes
+from downscaler.job.method import Method
+from downscaler.job.periods import Periods
+from downscaler.job.predictor import COARSE_PR, Predictor
+from downscaler.job.section import Count, Section, Years
+from downscaler.job.sources import Gcms, Reanalysis, Region, Target
+
+DEFAULT_HORIZONS: tuple[tuple[int, int], ...] = ((2041, 2070), (2071, 2100))
+
+
+class Ensemble(Section):
+    draws: Count = Field(default=30, le=100_000)
+    """Members per GCM run, and in a hindcast, which has from 20 to 200."""
+    seed: int = Field(default=0, ge=0, strict=True)
+    """Seed of all random draws."""
+    temperature: bool = True
+    """Also write each run's `tas` at the sites, where the reanalysis and all the runs have it."""
+    years: Years | None = None
+    """The years to write. By default from the reference to the last horizon."""
+
+
+class Job(Section):
+    target: Target
+    region: Region = Region()
+    reanalysis: Reanalysis = Reanalysis()
+    predictors: tuple[Predictor, ...] = Field(min_length=1, max_length=100)
+    method: Method = Method()
+    change: Literal["gcm", "predictors"] = "gcm"
+    """`gcm`: the slow change is that of each run's own `pr`. `predictors`: it is what they imply."""
+    mos: str | None = None
+    """Model output statistics: train on the GCMs' own history, and not on the reanalysis. A model's
+    name, `mean` or `bma`."""
+    periods: Periods
+    gcms: Gcms | None = None
+    ensemble: Ensemble = Ensemble()
+    extremes: Extremes = Extremes()
+    output: str
+    """The folder or fsspec URL for the results."""
+
+    @field_validator("method", mode="before")
+    @classmethod
+    def _named(cls, method: Any) -> Any:
+        return {"name": method} if isinstance(method, str) else method
+
+    @model_validator(mode="after")
+    def _usable_predictors(self) -> Self:
+        if all(predictor.static for predictor in self.predictors):
+            raise ValueError("predictors: add one that changes from month to month.")
+        if self.method.name == "qdm" and not self.has_coarse_pr:
+            raise ValueError("qdm needs the predictor `{variable: pr}`. Add it.")
+        return self
+
+    @property
+    def has_coarse_pr(self) -> bool:
+        return any(predictor.label in COARSE_PR for predictor in self.predictors)
+
+    @property
+    def horizons(self) -> tuple[tuple[int, int], ...]:
+        if self.periods.horizons is not None:
+            return self.periods.horizons
+        first, last = self.ensemble.years or (self.periods.present[0], 2100)
+        return tuple(years for years in DEFAULT_HORIZONS if first <= years[0] and years[1] <= last)
+
+    @property
+    def years(self) -> tuple[int, int]:
+        """The years of the written ensemble."""
+        stand_in = self.gcms.reference if self.gcms else None
+        first = max(self.periods.present, stand_in or (0, 0))[0]
+        return self.ensemble.years or (first, max((h[1] for h in self.horizons), default=2100))

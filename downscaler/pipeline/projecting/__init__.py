@@ -1,0 +1,1 @@
+"""One scenario, stage by stage: `project` calls the others in order."""

@@ -1,0 +1,1 @@
+"""A job's inputs, read, checked and put on the coarse grid."""

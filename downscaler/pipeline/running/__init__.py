@@ -1,0 +1,1 @@
+"""Dask: the cluster, its tasks, and telling the user how they go."""
