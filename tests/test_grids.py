@@ -7,7 +7,8 @@ from downscaler.grids.coarse import CoarseGrid
 from downscaler.grids.regrid import coarsen
 from downscaler.grids.terrain import terrain_at
 from downscaler.grids.weights import regridder_for
-from downscaler.inputs.fields import Request, read_field
+from downscaler.inputs.fields import read_field
+from downscaler.inputs.request import Request
 from downscaler.inputs.sites import Sites
 from downscaler.job import Box
 from tests.helpers import grid_file

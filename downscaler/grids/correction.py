@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from downscaler import job
 from downscaler.errors import InputError
 from downscaler.grids.terrain import at_sites
-from downscaler.inputs.fields import AbsentError, Request, read_field
+from downscaler.inputs.fields import AbsentError, read_field
 from downscaler.inputs.files import expand
+from downscaler.inputs.request import Request
 from downscaler.inputs.target import Record
 from downscaler.metrics.groups import monthly_mean
 from downscaler.months import Years, within

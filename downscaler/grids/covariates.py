@@ -7,9 +7,10 @@ from scipy.spatial import KDTree
 
 from downscaler.errors import InputError
 from downscaler.grids.terrain import terrain_at
-from downscaler.inputs.fields import Request, read_field
+from downscaler.inputs.fields import read_field
 from downscaler.inputs.files import expand
 from downscaler.inputs.outlines import read_shapes
+from downscaler.inputs.request import Request
 from downscaler.inputs.sites import EARTH_RADIUS, Sites, on_sphere
 from downscaler.inputs.space import wrap
 

@@ -6,8 +6,9 @@ from numpy.typing import NDArray
 
 from downscaler.errors import InputError
 from downscaler.grids.weights import source_edges
-from downscaler.inputs.fields import Request, list_paths, read_field
+from downscaler.inputs.fields import list_paths, read_field
 from downscaler.inputs.files import expand
+from downscaler.inputs.request import Request
 from downscaler.inputs.sites import EARTH_RADIUS, Sites
 from downscaler.inputs.space import wrap
 from downscaler.job import Box

@@ -42,15 +42,13 @@ def open_catalog(path: str) -> pd.DataFrame:
         if not fs.exists(inner):
             raise InputError(f"{path}: no such catalog or folder. Correct `gcms.catalog`.")
         if not path.endswith(".json") and fs.isdir(inner):
-            source: Any = {"esmcat": descriptor("models"), "df": scan_folder(path)}
-        elif path.endswith((".csv", ".csv.gz")):
-            source = {"esmcat": descriptor("models"), "df": _normalised(_read_rows(path), "path", path)}
-        else:
-            source, described = path, json.loads(fs.cat_file(inner))
-            table = described.get("catalog_file") if isinstance(described, dict) else None
-            # Intake-ESM looks for the table only on the descriptor's own file system.
-            if isinstance(table, str) and is_remote(table):
-                source = {"esmcat": described, "df": _read_rows(table)}
+            return _normalised(scan_folder(path), "path", path)
+        if path.endswith((".csv", ".csv.gz")):
+            return _normalised(_read_rows(path), "path", path)
+        described = json.loads(fs.cat_file(inner))
+    table = described.get("catalog_file") if isinstance(described, dict) else None
+    # Intake-ESM looks for the table only on the descriptor's own file system.
+    source = {"esmcat": described, "df": _read_rows(table)} if isinstance(table, str) and is_remote(table) else path
     return _through_intake(source, path)
 
 

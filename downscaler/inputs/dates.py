@@ -7,12 +7,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from downscaler.errors import InputError
+from downscaler.inputs.headings import DATE_KEYS, DAY_KEYS, MONTH_KEYS, YEAR_KEYS
 from downscaler.inputs.tables import Table
 from downscaler.months import first_days
 
-DATE_KEYS = ("time", "date", "datetime", "valid_time", "timestamp", "year_month", "decimal_year")
-YEAR_KEYS, MONTH_KEYS, DAY_KEYS = ("year", "yr", "yyyy"), ("month", "mon", "mo"), ("day", "dy")
-TIME_KEYS = DATE_KEYS + YEAR_KEYS + MONTH_KEYS + DAY_KEYS
 MONTH_NUMBERS = {
     name.lower(): number
     for names in (calendar.month_abbr, calendar.month_name)
@@ -25,28 +23,36 @@ _CLOCK = r"[T ]\s*(\d{1,2}):(\d\d)(?::\d\d(?:\.\d+)?)?\s*([AaPp][Mm])?\s*(?:Z|UT
 _ADVICE = "Write dates as 2000-01-31 or 2000-01."
 
 
-def read_dates(table: Table) -> NDArray[np.datetime64]:
-    date, year, month = (table.find(keys) for keys in (DATE_KEYS, YEAR_KEYS, MONTH_KEYS))
+def read_dates(table: Table) -> tuple[NDArray, NDArray[np.datetime64]]:
+    """Each row's place among the distinct dates, and those in ascending order."""
+    date, year, month, day = (table.find(keys) for keys in (DATE_KEYS, YEAR_KEYS, MONTH_KEYS, DAY_KEYS))
     if year and month and not date:
-        return _from_parts(table, year, month, table.find(DAY_KEYS))
-    heading = date or month or year or table.find(DAY_KEYS)
-    if heading is None:
+        codes, distinct = table.distinct([heading for heading in (year, month, day) if heading])
+        dates = _from_parts(distinct, year, month, day)
+    elif heading := date or month or year or day:
+        codes, distinct = table.distinct([heading])
+        dates = _from_one_column(distinct, heading)
+    else:
         raise InputError(f"{table.path}: no column of dates. Head it 'date', or 'year' and 'month'.")
-    codes, distinct = pd.factorize(table.cells[heading])
-    text = pd.Series(distinct, dtype=object).str.strip()
+    ascending, places = np.unique(dates, return_inverse=True)
+    return places.take(codes), ascending
+
+
+def _from_one_column(table: Table, heading: str) -> NDArray[np.datetime64]:
+    text = pd.Series(table.text(heading), dtype=object)
     if text.str.fullmatch(r"\d{4,8}([.,]\d*)?").mean() > 0.5:
         dates = _from_numbers(text.str.replace(",", "."), table.path)
     else:
         dates = _from_text(text, table.path)
     if np.isnat(dates).any():
-        raise table.refuse(heading, np.isnat(dates)[codes], f"is no full date. {_ADVICE}")
+        raise table.refuse(heading, np.isnat(dates), f"is no full date. {_ADVICE}")
     if (clock := table.find(("time",))) and (day := table.find(("date",))) and clock != day:
         raise InputError(f"{table.path}: both '{day}' and '{clock}' give times. Keep only one.")
-    return dates[codes]
+    return dates
 
 
 def _from_parts(table: Table, year: str, month: str, day: str | None) -> NDArray[np.datetime64]:
-    names = table.cells[month].str.strip().str.lower()
+    names = pd.Series(table.text(month), dtype=object).str.lower()
     parts = pd.DataFrame({
         "year": table.numbers([year], required=True)[:, 0],
         "month": pd.to_numeric(names, errors="coerce").fillna(names.map(MONTH_NUMBERS)),

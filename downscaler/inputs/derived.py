@@ -8,7 +8,8 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from downscaler.errors import InputError
-from downscaler.inputs.fields import AbsentError, Request, list_paths, read_field
+from downscaler.inputs.fields import AbsentError, list_paths, read_field
+from downscaler.inputs.request import Request
 from downscaler.variables import DERIVED_FROM
 
 

@@ -15,6 +15,7 @@ from downscaler.errors import InputError
 
 LARGEST_EXPANSION = 4 * 2**30  # bytes that a zip archive may unpack to
 GRIB_SUFFIXES = (".grib", ".grb", ".grib2", ".grb2")
+UNDECODED: dict[str, Any] = {"decode_times": False, "decode_timedelta": False, "cache": False}
 _PUBLIC_BUCKETS: dict[str, dict[str, Any]] = {
     "gs://cmip6/": {"token": "anon"},
     "gs://gcp-public-data-arco-era5/": {"token": "anon"},
@@ -94,13 +95,13 @@ def reading(path: str) -> Iterator[None]:
 def open_datasets(path: str) -> Iterator[list[xr.Dataset]]:
     """The lazy data sets in a NetCDF, GRIB or zip file or a Zarr store, with raw time axes."""
     fs, inner = filesystem(path)
-    raw: dict[str, Any] = {"decode_times": False, "decode_timedelta": False, "cache": False}
+    raw: dict[str, Any] = UNDECODED | {"create_default_indexes": False}
     with reading(path), ExitStack() as stack:
         if fs.isdir(inner):
             store = fs.get_mapper(inner) if is_remote(path) else inner
             datasets = [xr.open_dataset(store, engine="zarr", **raw)]
         elif path.lower().endswith(GRIB_SUFFIXES):
-            datasets = _open_grib(path, raw)
+            datasets = _open_grib(path)
         else:
             file = stack.enter_context(fs.open(inner))
             start = file.read(4)
@@ -134,7 +135,7 @@ def _members(file: IO[bytes], path: str) -> list[io.BytesIO]:
         return [io.BytesIO(archive.read(member)) for member in members]
 
 
-def _open_grib(path: str, options: dict[str, Any]) -> list[xr.Dataset]:
+def _open_grib(path: str) -> list[xr.Dataset]:
     try:
         import cfgrib
     except ImportError as error:
@@ -143,4 +144,4 @@ def _open_grib(path: str, options: dict[str, Any]) -> list[xr.Dataset]:
         ) from error
     # By valid time: ECMWF files an accumulation under the start of its forecast.
     backend = {"indexpath": "", "time_dims": ("valid_time",)}
-    return cfgrib.open_datasets(path, backend_kwargs=backend, **options)
+    return cfgrib.open_datasets(path, backend_kwargs=backend, **UNDECODED)

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from downscaler.errors import InputError
-from downscaler.inputs.tables import read_text
+from downscaler.inputs.table_files import read_utf8
 from downscaler.months import months_of
 
 
@@ -18,7 +18,7 @@ def read_index(path: str) -> tuple[NDArray, NDArray]:
     The file has a line with the first and last year, a line for each year, and then a line with
     the code for a missing value.
     """
-    lines = [line.split() for line in read_text(path).splitlines() if line.strip()]
+    lines = [line.split() for line in read_utf8(path).decode("utf-8-sig").splitlines() if line.strip()]
     try:
         first, last = map(int, lines[0])
         count = last - first + 1

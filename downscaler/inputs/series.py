@@ -1,125 +1,86 @@
 """Precipitation tables, long or wide, as monthly mm/day by site."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from downscaler import job
-from downscaler.errors import InputError, suggest
+from downscaler.errors import InputError
 from downscaler.inputs import stations, units
-from downscaler.inputs.dates import MONTH_NUMBERS, TIME_KEYS, read_dates
+from downscaler.inputs.readings import Readings, read_readings
 from downscaler.inputs.stamps import Stamps, whole_months
-from downscaler.inputs.tables import Table, key_of, read_table, units_of
 from downscaler.months import label
-from downscaler.variables import names_of
-
-_VALUE_KEYS = (*sorted(names_of("pr")), "value", "p")
-_NOTE_KEYS = ("remarks", "remark", "notes", "note", "comments", "comment", "flag", "flags")
-_PLACE_KEYS = stations.STATION_KEYS + stations.NORTH_KEYS + stations.EAST_KEYS + stations.HEIGHT_KEYS
 
 
-def read_series(paths: Sequence[str], target: job.Target) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Monthly values [month, site] and positions [site]. Sites without ids are named by position."""
+@dataclass(frozen=True)
+class _Block:
+    """Sites of one file that share their dates."""
+
+    path: str
+    months: NDArray
+    sites: NDArray  # names
+    values: NDArray  # [month, site], mm/day
+
+
+def read_series(paths: Sequence[str], target: job.Target) -> tuple[NDArray, NDArray, pd.DataFrame]:
+    """The months, the values [month, site] and the positions. Sites without ids are named by position."""
     known = stations.Stations.read(target.stations, target.crs) if target.stations else None
-    records, places = [], []
+    blocks: list[_Block] = []
+    places = []
     for path in paths:
-        table = _months_as_rows(read_table(path, TIME_KEYS + _PLACE_KEYS + _VALUE_KEYS))
-        rows, positions, stated = _long_rows(table, target, known)
-        if not (target.units or stated):
+        readings = read_readings(path, target, known)
+        if not (stated := target.units or readings.units):
             raise InputError(
                 f"{path}: the file gives no units. Add them under `target:`, for instance "
                 "`units: mm/day`, or `units: mm` for totals."
             )
-        records.append(_monthly(rows, target.units or stated or "", path).assign(path=path))
-        places.append(positions)
-    monthly = pd.concat(records).dropna().drop_duplicates(["site", "month", "value"])
-    if monthly.empty:
+        blocks += _blocks(readings, stated, path)
+        places.append(readings.positions)
+    positions = stations.one_position_each(pd.concat(places).rename_axis("station").reset_index(), paths[0])
+    months, positions = reduce(np.union1d, (block.months for block in blocks)), positions.sort_index()
+    values = _joined(blocks, months, positions.index)
+    rows, columns = (np.isfinite(values).any(axis=axis) for axis in (1, 0))
+    if not rows.any():
         raise InputError(f"{paths[0]}: holds no whole month of precipitation. Check its values.")
-    clashes = monthly[monthly.duplicated(["site", "month"], keep=False)].sort_values(["site", "month"])
-    if len(clashes):
-        one, other = clashes.iloc[0], clashes.iloc[1]
-        raise InputError(
-            f"{one['path']} and {other['path']} disagree on {one['site']} in "
-            f"{label(one['month'])}. Keep only one of them."
-        )
-    values = monthly.pivot(index="month", columns="site", values="value")
-    everywhere = pd.concat(places).rename_axis("station").reset_index()
-    return values, stations.one_position_each(everywhere, paths[0]).loc[values.columns]
+    return months[rows], values[rows].compress(columns, axis=1), positions[columns]
 
 
-def _months_as_rows(table: Table) -> Table:
-    """A row per year with a column per month becomes a row per month."""
-    months = [heading for heading in table.cells if key_of(heading) in MONTH_NUMBERS]
-    if len(months) < 3:
-        return table
-    keep = [heading for heading in table.cells if key_of(heading) in TIME_KEYS + _PLACE_KEYS]
-    cells = table.cells.melt(keep, months, "month", "value")
-    return Table(table.path, cells.set_axis(np.tile(table.cells.index, len(months))))
-
-
-def _long_rows(
-    table: Table, target: job.Target, known: stations.Stations | None
-) -> tuple[pd.DataFrame, pd.DataFrame, str | None]:
-    """Rows of `site`, `date` and `value`; the sites' positions; the units in the headings."""
-    dates = read_dates(table)
-    station = table.find(stations.STATION_KEYS)
-    axes = [stations.find_axis(table, k) for k in (stations.NORTH_KEYS, stations.EAST_KEYS)]
-    others = [h for h in table.cells if key_of(h) not in TIME_KEYS + _PLACE_KEYS + _NOTE_KEYS and h not in axes]
-    if known is not None and station is None and not all(axes):
-        ids = [heading.removesuffix(f" ({units_of(heading)})") for heading in others]
-        if len(known.ids()) == 1 and table.find(_VALUE_KEYS):
-            others, ids = [_value_column(table, target, others)], known.ids()
-        positions = known.locate(ids, table.path)
-        sites, dates = np.tile(positions.index, len(dates)), np.repeat(dates, len(others))
-    else:
-        others = [_value_column(table, target, others)] if station or all(axes) else others
-        sites, positions = _sites_of_rows(table, station, target, known)
-    values = units.mask_missing_codes(table.numbers(others).ravel(), "pr")
-    stated = {units_of(heading) for heading in others}
-    rows = pd.DataFrame({"site": sites, "date": dates, "value": values})
-    return rows, positions, stated.pop() if len(stated) == 1 else None
-
-
-def _value_column(table: Table, target: job.Target, others: list[str]) -> str:
-    heading = table.find([key_of(target.name)] if target.name else _VALUE_KEYS)
-    if heading is None and (target.name or len(others) != 1):
-        raise InputError(
-            f"{table.path}: which column holds precipitation? Set `name:` under `target:`. "
-            + suggest(target.name or "precipitation", others)
-        )
-    return heading or others[0]
-
-
-def _sites_of_rows(
-    table: Table, station: str | None, target: job.Target, known: stations.Stations | None
-) -> tuple[NDArray, pd.DataFrame]:
-    if station and known is not None:
-        codes, ids = pd.factorize(table.cells[station].str.strip())
-        positions = known.locate(list(ids), table.path)
-        return positions.index.to_numpy()[codes], positions
-    places = stations.read_positions(table, target.crs).round(5)
-    if station:
-        places["station"] = table.cells[station].str.strip().to_numpy()
-        return places["station"].to_numpy(), stations.one_position_each(places, table.path)
-    codes = places.groupby(["lat", "lon"], sort=False).ngroup().to_numpy()
-    positions = places.drop_duplicates(["lat", "lon"]).assign(unnamed=True)
-    positions.index = [f"{y:.8g}N {x:.8g}E" for y, x in zip(positions.lat, positions.lon, strict=True)]
-    return positions.index.to_numpy()[codes], positions
-
-
-def _monthly(rows: pd.DataFrame, stated: str, path: str) -> pd.DataFrame:
+def _blocks(readings: Readings, stated: str, path: str) -> Iterator[_Block]:
     """Each site by its own time step: one table may hold ten-day and monthly gauges."""
-    parts = []
-    for site, series in rows.drop_duplicates().groupby("site", sort=False):
-        where = f"{path}, site {site}"
-        stamps = Stamps.of_dates(series["date"].to_numpy())
+    names = readings.positions.index.to_numpy()
+    for dates, sites, values in readings.by_shared_dates(path):
+        where = f"{path}, site {names[sites[0]]}"
+        stamps = Stamps.of_dates(dates)
         stamps.check(where)
         factor = units.precipitation_factor(stated, stamps, ecmwf=stated == "m", where=where)
-        months, means, share = stamps.average(series["value"].to_numpy() * factor, np.arange(len(series)))
-        parts.append(
-            (np.full(len(months), site), months, units.checked_precipitation(whole_months(means, share), where))
+        months, means, share = stamps.average(values * factor[:, None], np.arange(len(dates)))
+        means = whole_months(means, share)
+        worst = np.fmax.reduce(np.where(means < 0, -1e6 * means, means), initial=0).argmax()
+        yield _Block(
+            path, months, names[sites], units.checked_precipitation(means, f"{path}, site {names[sites[worst]]}")
         )
-    columns = map(np.concatenate, zip(*parts, strict=True))
-    return pd.DataFrame(dict(zip(("site", "month", "value"), columns, strict=True)))
+
+
+def _joined(blocks: list[_Block], months: NDArray, names: pd.Index) -> NDArray:
+    """Files may overlap where they agree."""
+    values = np.full((len(months), len(names)), np.nan)
+    for number, block in enumerate(blocks):
+        sites = names.get_indexer(block.sites)
+        place = np.ix_(np.searchsorted(months, block.months), sites)
+        new = block.values
+        if number:
+            known = values[place]
+            if (clash := np.abs(known - new) > 0).any():
+                month, site = np.argwhere(clash)[0]
+                earlier = next(b for b in blocks if block.sites[site] in b.sites and block.months[month] in b.months)
+                raise InputError(
+                    f"{earlier.path} and {block.path} disagree on {block.sites[site]} in "
+                    f"{label(block.months[month])}. Keep only one of them."
+                )
+            new = np.fmax(known, new)
+        values[place] = new
+    return values

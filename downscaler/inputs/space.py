@@ -1,5 +1,8 @@
 """Horizontal coordinates: finding them, making them ascend, and cutting out a box."""
 
+from dataclasses import dataclass
+from typing import Any
+
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
@@ -48,17 +51,14 @@ def _coordinate(dataset: xr.Dataset, array: xr.DataArray, axis: str, where: str)
 def _with_degrees(dataset: xr.Dataset, array: xr.DataArray) -> xr.Dataset:
     """A projected or rotated grid may give only its axes and its CF grid mapping."""
     mapping = dataset.variables.get(array.attrs.get("grid_mapping", ""))
+    if mapping is None or any(str(name).lower() in _NAMES["lat"] for name in dataset.variables):
+        return dataset
     kinds = {str(array[dim].attrs.get("standard_name")): array[dim] for dim in array.dims}
     x, y = (
         kinds.get(f"projection_{a}_coordinate", kinds.get(f"grid_{b}"))
         for a, b in (("x", "longitude"), ("y", "latitude"))
     )
-    if (
-        mapping is None
-        or x is None
-        or y is None
-        or any(str(name).lower() in _NAMES["lat"] for name in dataset.variables)
-    ):
+    if x is None or y is None:
         return dataset
     from pyproj import CRS, Transformer
 
@@ -71,23 +71,39 @@ def _with_degrees(dataset: xr.Dataset, array: xr.DataArray) -> xr.Dataset:
 
 def _lone_width(dataset: xr.Dataset, coordinate: xr.Variable) -> float:
     """The width of an axis of one cell, from its bounds; zero where the file does not say."""
-    if coordinate.size != 1 or coordinate.dims[0] not in dataset.variables:
+    if coordinate.shape != (1,) or coordinate.dims[0] not in dataset.variables:
         return 0.0
     bounds = dataset.variables.get(dataset[coordinate.dims[0]].attrs.get("bounds", ""))
     return 0.0 if bounds is None else float(np.ptp(bounds.values))
 
 
-def cut(dataset: xr.Dataset, array: xr.DataArray, box: Box | None, where: str) -> xr.DataArray:
-    """The lazy part of `array` that reaches into `box`, with a margin of a cell.
+@dataclass(frozen=True)
+class Area:
+    """The part of a file's grid that is read: ascending `lat` and `lon`, or curvilinear ones on `y` and `x`."""
 
-    A rectilinear grid comes back on ascending `lat` and `lon`, a curvilinear one on `y` and `x`.
-    """
+    indexers: dict[Any, NDArray]  # by the file's own names for its rows and columns; none for a single point
+    lat: NDArray
+    lon: NDArray
+    lone_widths: tuple[float, float] = (0.0, 0.0)
+
+    @property
+    def dims(self) -> tuple[str, str]:
+        return ("lat", "lon") if self.lat.ndim == 1 else ("y", "x")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.lat), len(self.lon)) if self.lat.ndim == 1 else self.lat.shape
+
+    @property
+    def coords(self) -> dict[str, tuple]:
+        axes = {"lat": self.lat, "lon": self.lon}
+        return {name: (name if values.ndim == 1 else self.dims, values) for name, values in axes.items()}
+
+
+def area_within(dataset: xr.Dataset, array: xr.DataArray, box: Box | None, where: str) -> Area:
+    """The cells of `array` that reach into `box`, with a margin of a cell."""
     dataset = _with_degrees(dataset, array)
     lat, lon = (_coordinate(dataset, array, axis, where) for axis in ("lat", "lon"))
-    array = array.drop_vars(list(array.coords))
-    if lat.ndim == lon.ndim == 0:
-        array = array.expand_dims(["lat", "lon"])
-        lat, lon = lat.set_dims("lat"), lon.set_dims("lon")
     if lat.ndim == 1 and lat.dims == lon.dims:
         raise InputError(
             f"{where}: the grid is unstructured ({lat.size} cells along '{lat.dims[0]}'). "
@@ -97,13 +113,11 @@ def cut(dataset: xr.Dataset, array: xr.DataArray, box: Box | None, where: str) -
         raise InputError(f"{where}: latitudes pass 90 degrees. Check the order of the axes.")
     east = contiguous(lon.values) if box is None else wrap(lon.values, sum(box.lon) / 2)
     if lat.ndim == 2:
-        return _cut_curvilinear(array, lat, xr.Variable(lon.dims, east).transpose(*lat.dims), box)
-    rows = _select(lat.values, box.lat if box else None)
-    columns = _select(east.round(DECIMALS), box.lon if box else None)
-    part = array.isel({lat.dims[0]: rows, lon.dims[0]: columns})
-    part = part.rename({lat.dims[0]: "lat", lon.dims[0]: "lon"})
-    part.attrs["lone_widths"] = (_lone_width(dataset, lat), _lone_width(dataset, lon))
-    return part.assign_coords(lat=lat.values[rows], lon=east.round(DECIMALS)[columns])
+        return _curvilinear(lat, xr.Variable(lon.dims, east).transpose(*lat.dims).values, box)
+    north, east = np.atleast_1d(lat.values, np.round(east, DECIMALS))
+    rows, columns = _select(north, box.lat if box else None), _select(east, box.lon if box else None)
+    indexers = {axis.dims[0]: index for axis, index in ((lat, rows), (lon, columns)) if axis.ndim}
+    return Area(indexers, north[rows], east[columns], (_lone_width(dataset, lat), _lone_width(dataset, lon)))
 
 
 def _select(centres: NDArray, limits: tuple[float, float] | None) -> NDArray:
@@ -116,18 +130,18 @@ def _select(centres: NDArray, limits: tuple[float, float] | None) -> NDArray:
     return index[max(first, 0) : last]
 
 
-def _cut_curvilinear(array: xr.DataArray, lat: xr.Variable, lon: xr.Variable, box: Box | None) -> xr.DataArray:
-    array = array.rename(dict(zip(lat.dims, ("y", "x"), strict=True)))
-    array = array.assign_coords(lat=(("y", "x"), lat.values), lon=(("y", "x"), lon.values))
-    if box is None:
-        return array
-    margin = 3 * max(np.median(np.abs(np.diff(lat.values, axis=axis))) for axis in (0, 1))
-    near = box.widened(margin).holds(lat.values, lon.values)
+def _curvilinear(lat: xr.Variable, lon: NDArray, box: Box | None) -> Area:
+    near = np.ones(lat.shape, dtype=bool)
+    if box:
+        margin = 3 * max(np.median(np.abs(np.diff(lat.values, axis=axis))) for axis in (0, 1))
+        near = box.widened(margin).holds(lat.values, lon)
     if not near.any():
-        return array.isel(y=slice(2), x=slice(2))  # the coverage check then explains
-    rows, columns = np.flatnonzero(near.any(axis=1)), np.flatnonzero(near.any(axis=0))
+        near[:2, :2] = True  # the coverage check then explains
+    first, last = np.flatnonzero(near.any(axis=1))[[0, -1]]
+    rows, columns = np.arange(first, last + 1), np.flatnonzero(near.any(axis=0))
     # A box on the seam of a global grid takes the columns at its end, then those at its start.
     jumps = np.flatnonzero(np.diff(columns) > 1)
     if len(jumps) and columns[0] == 0 and columns[-1] == near.shape[1] - 1:
         columns = np.roll(columns, -(jumps[0] + 1))
-    return array.isel(y=slice(rows[0], rows[-1] + 1), x=columns)
+    cells = np.ix_(rows, columns)
+    return Area(dict(zip(lat.dims, (rows, columns), strict=True)), lat.values[cells], lon[cells])

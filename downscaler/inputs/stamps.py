@@ -56,13 +56,17 @@ class Stamps:
                 "Supply monthly, ten-day, five-day, daily or finer values."
             )
 
-    def average(self, values: NDArray, steps: NDArray) -> tuple[NDArray, NDArray, NDArray]:
-        """For `values` whose rows are these `steps`: the months, their means, and the share of each with values."""
-        order = np.argsort(self.months[steps], kind="stable")
-        values, steps = values[order], steps[order]
+    def average(self, values: NDArray, steps: NDArray) -> tuple[NDArray, NDArray, NDArray | None]:
+        """The months and means of `values`, whose rows are these `steps`.
+
+        For steps finer than months, also the share of each month that has values.
+        """
+        if (np.diff(self.months[steps]) < 0).any():
+            order = np.argsort(self.months[steps], kind="stable")
+            values, steps = values[order], steps[order]
         months, starts = np.unique(self.months[steps], return_index=True)
         if self.is_monthly:
-            return months, values, np.ones(1)
+            return months, values, None
         valid = np.isfinite(values)
         count = np.add.reduceat(valid, starts, dtype=np.int32)
         total = np.add.reduceat(np.where(valid, values, 0), starts, dtype=np.float64)
@@ -75,13 +79,13 @@ def typical_step(days: NDArray) -> float:
     return float(np.median(steps)) if len(steps) else 31.0
 
 
-def whole_months(means: NDArray, share: NDArray) -> NDArray:
-    return np.where(share >= LEAST_SHARE_OF_MONTH, means, np.nan)
+def whole_months(means: NDArray, share: NDArray | None) -> NDArray:
+    return means if share is None else np.where(share >= LEAST_SHARE_OF_MONTH, means, np.nan)
 
 
 def time_dimension(array: xr.DataArray) -> str | None:
     for name in map(str, array.dims):
-        attrs = array[name].attrs
+        attrs = array.coords.variables[name].attrs if name in array.coords else {}
         if name.lower() in TIME_NAMES or " since " in str(attrs.get("units", "")):
             return name
     return None
@@ -92,7 +96,7 @@ def read_stamps(dataset: xr.Dataset, name: str, *, ends_step: bool, where: str) 
 
     `ends_step` says that a stamp finer than daily closes its step, as in ERA5's accumulations.
     """
-    axis = dataset[name]
+    axis = dataset.variables[name] if name in dataset.variables else dataset[name].variable
     numbers, units = axis.values, str(axis.attrs.get("units", ""))
     calendar = str(axis.attrs.get("calendar", "standard")).lower()
     bounds = dataset.variables.get(axis.attrs.get("bounds", ""))

@@ -9,18 +9,14 @@ import numpy as np
 import pandas as pd
 
 from downscaler.errors import InputError
-from downscaler.inputs.tables import Table, key_of, read_table, units_of
-
-STATION_KEYS = ("station", "station_id", "code", "station_code", "id", "gauge", "gauge_id", "site",
-                "site_id", "stn", "name", "station_name")  # fmt: skip
-NORTH_KEYS = ("lat", "latitude", "y", "northing")
-EAST_KEYS = ("lon", "longitude", "long", "lng", "x", "easting")
-HEIGHT_KEYS = ("elevation", "elev", "altitude", "alt", "height")
+from downscaler.inputs.headings import EAST_KEYS, HEIGHT_KEYS, NORTH_KEYS, STATION_KEYS, key_of, units_of
+from downscaler.inputs.table_files import read_table
+from downscaler.inputs.tables import Table
 
 
 def find_axis(table: Table, keys: Sequence[str]) -> str | None:
     """A column by its key, or else by how its heading starts, as in `lat_UTM42`."""
-    starts = (heading for heading in table.cells if key_of(heading).split("_")[0] in keys)
+    starts = (heading for heading in table.headings if key_of(heading).split("_")[0] in keys)
     return table.find(keys) or next(starts, None)
 
 
@@ -49,7 +45,7 @@ def read_positions(table: Table, crs: str | None) -> pd.DataFrame:
             "gives no place on Earth. For projected positions set `crs:`, such as EPSG:32642.",
         )  # fmt: skip
     elevation = table.numbers([height])[:, 0] if height else np.full(len(y), np.nan)
-    elevation[elevation <= -999] = np.nan
+    elevation = np.where(elevation > -999, elevation, np.nan)
     if height and (units_of(height) or key_of(height)).lower().endswith(("ft", "feet")):
         elevation *= 0.3048
     return pd.DataFrame({"lat": y, "lon": x, "elevation": elevation})
@@ -80,7 +76,7 @@ class Stations:
         return cls(table, read_positions(table, crs), headings)
 
     def ids(self, heading: str | None = None) -> list[str]:
-        return list(self.table.cells[heading or self.id_headings[0]].str.strip())
+        return list(self.table.text(heading or self.id_headings[0]))
 
     def locate(self, ids: Sequence[str], series_path: str) -> pd.DataFrame:
         """The positions of these gauges, indexed by their ids as this table spells them."""
@@ -93,9 +89,8 @@ class Stations:
                 f"{self.table.path}. Add them there, or remove them here."
             )
         positions = self.positions.assign(station=self.ids(heading))
-        return one_position_each(positions[positions["station"].isin(matches[heading])], self.table.path).loc[
-            matches[heading]
-        ]
+        used = positions[positions["station"].isin(matches[heading])]
+        return one_position_each(used, self.table.path).loc[matches[heading]]
 
 
 def _matches(ids: Sequence[str], known: list[str]) -> list[str | None]:

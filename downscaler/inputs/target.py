@@ -9,8 +9,9 @@ from downscaler import job
 from downscaler.errors import InputError
 from downscaler.inputs import outlines
 from downscaler.inputs.credits import Credits
-from downscaler.inputs.fields import Request, list_paths, read_field
+from downscaler.inputs.fields import list_paths, read_field
 from downscaler.inputs.files import expand, is_table
+from downscaler.inputs.request import Request
 from downscaler.inputs.series import read_series
 from downscaler.inputs.sites import Sites
 from downscaler.months import describe
@@ -75,11 +76,10 @@ def read_target(target: job.Target, region: job.Region, periods: job.Periods) ->
 
 def read_record(paths: list[str], target: job.Target, box: job.Box | None, years: tuple[int, int] | None) -> Record:
     if all(map(is_table, paths)):
-        frame, positions = read_series(paths, target)
+        months, values, positions = read_series(paths, target)
         sites = Sites.of_positions(positions)
         order = np.argsort(sites.index)
-        values = frame.to_numpy(dtype=float)[:, order]
-        return Record(frame.index.to_numpy(), values, sites.subset(order), {path: {} for path in paths})
+        return Record(months, values.take(order, axis=1), sites.subset(order), {path: {} for path in paths})
     field = read_field(paths, Request("pr", box=box, years=years, units=target.units, name=target.name))
     sites = Sites.of_grid(field["lat"].values, field["lon"].values)
     return Record(field["time"].values, sites.from_frame(field.values), sites, field.attrs["credits"])

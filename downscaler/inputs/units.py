@@ -50,6 +50,9 @@ def mask_missing_codes(values: NDArray, variable: str) -> NDArray:
         codes = codes[codes <= -999]  # -9 is a real wind speed, and a real temperature in Celsius
     if variable == "pr":
         codes = np.concatenate([codes, NO_PRECIPITATION_CODES])
+    lowest, highest = (extreme.reduce(values, axis=None, initial=0) for extreme in (np.fmin, np.fmax))
+    if max(-lowest, highest) <= 1e19 and not ((lowest - 0.1 < codes) & (codes < highest + 0.1)).any():
+        return values
     with np.errstate(over="ignore"):
         missing = (np.abs(values) > 1e19) | np.isin(values.astype(np.float32), codes)
     return np.where(missing, np.nan, values)
@@ -109,4 +112,4 @@ def checked_precipitation(values: NDArray, where: str, share: NDArray | None = N
             "impossible. Check the units, and that the file holds amounts rather than anomalies; "
             "if the value marks a gap, blank it."
         )
-    return np.maximum(values, 0)
+    return np.maximum(values, 0) if lowest < 0 else values

@@ -32,8 +32,11 @@ def monthly_anomalies(values: NDArray, months: NDArray) -> NDArray:
 
 def area_mean(values: NDArray, area: NDArray) -> NDArray:
     """[..., site] to [...], over the sites that have a value."""
-    covered = np.isfinite(values) @ area
-    return np.nan_to_num(values) @ area / np.where(covered > 0, covered, np.nan)
+    valid = np.isfinite(values)
+    if valid.all():
+        return values @ area / area.sum()
+    covered = valid @ area
+    return np.where(valid, values, 0) @ area / np.where(covered > 0, covered, np.nan)
 
 
 def lag_correlation(anomalies: NDArray, months: NDArray) -> NDArray:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from downscaler.analysis.regions import Regions
 from downscaler.inputs.credits import Credits, is_generated
+from downscaler.inputs.files import UNDECODED
 from downscaler.inputs.sites import Sites
 from downscaler.job import Job
 from downscaler.months import first_days, month_of
@@ -144,8 +145,7 @@ def write_store(dataset: xr.Dataset, folder: Folder) -> None:
 
 def open_store(folder: Folder) -> xr.Dataset:
     """Lazily, with the time axis left as numbers; see `months_in`."""
-    raw: dict[str, Any] = {"decode_times": False, "decode_timedelta": False, "cache": False}
-    return xr.open_dataset(folder.store, engine="zarr", zarr_format=2, **raw)
+    return xr.open_dataset(folder.store, engine="zarr", zarr_format=2, **UNDECODED)
 
 
 def months_in(dataset: xr.Dataset) -> NDArray:

@@ -8,7 +8,8 @@ import xarray as xr
 
 import downscaler
 from downscaler.grids.regrid import coarsen
-from downscaler.inputs.fields import Request, read_field
+from downscaler.inputs.fields import read_field
+from downscaler.inputs.request import Request
 from downscaler.inputs.target import read_target
 from downscaler.job import PERCENTILE_EVENTS
 from downscaler.metrics.groups import area_mean, seasonal_mean

@@ -12,7 +12,8 @@ from downscaler.grids.coarse import CoarseGrid
 from downscaler.grids.regrid import coarsen
 from downscaler.inputs import files
 from downscaler.inputs.derived import dew_point
-from downscaler.inputs.fields import Request, read_field
+from downscaler.inputs.fields import read_field
+from downscaler.inputs.request import Request
 from downscaler.job import Box, Predictor
 from downscaler.metrics.warp import Warp
 from downscaler.months import months_of

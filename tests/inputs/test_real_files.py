@@ -9,8 +9,9 @@ from downscaler.grids.coarse import CoarseGrid
 from downscaler.grids.regrid import coarsen
 from downscaler.inputs import outlines
 from downscaler.inputs.catalog import open_catalog, scan_folder
-from downscaler.inputs.fields import Request, read_field
+from downscaler.inputs.fields import read_field
 from downscaler.inputs.indices import read_index
+from downscaler.inputs.request import Request
 from downscaler.inputs.runs import select_runs
 from downscaler.inputs.target import read_record, read_target
 from downscaler.months import label

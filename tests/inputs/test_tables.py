@@ -1,8 +1,11 @@
 import calendar
+import csv
 
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from downscaler import InputError, job
 from downscaler.inputs.indices import read_index
@@ -46,6 +49,16 @@ SPELLINGS = {
     "titles": "Precipitation by date and station\nExported, 2020\n\n" + CLEAN,
     "empty rows": CLEAN.replace("\n2001-01", "\n\n,,\n2001-01") + "\n\n",
     "a closing note": CLEAN + "Source: the gauge office\n",
+    "a row of totals": CLEAN + "Total,{:.1f},{:.1f}\n".format(*TOTALS.sum(axis=0)),
+    "yearly means, long": LONG[["station", "date", "precip"]]
+    .to_csv(index=False)
+    .replace("\nB,2000-01", "\nMean,,50\nB,2000-01"),
+    "a comment with commas": CLEAN.replace("\n2001-01", "\n# moved, rebuilt, checked, signed\n2001-01"),
+    "short rows": WIDE.assign(Remarks="").to_csv(index=False).replace(",\n", "\n"),
+    "separators after the values only": CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1),
+    "quotes after spaces": WIDE.to_csv(index=False, quoting=csv.QUOTE_ALL).replace(",", ", "),
+    "a remark on two lines": WIDE.assign(Remarks="wet,\nand windy").to_csv(index=False),
+    "no last line end": CLEAN.rstrip(),
     "two files joined": CLEAN + CLEAN,
     "Windows": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
     "trailing separators": CLEAN.replace("\n", ",\n"),
@@ -92,12 +105,35 @@ def test_missing_values(tmp_path, code):
         (CLEAN.replace("B", "C"), {}, "such as 'C', have no position"),
         (CLEAN.encode("utf-16"), {}, "CSV UTF-8"),
         ("date,007\n2000-01,\n", {}, "no whole month"),
+        (WIDE.assign(note="").to_csv(index=False).replace(",\n2001", ',"dry\n2001', 1), {}, "line 13.*never closed"),
+        ("date,007", {}, "no rows below the header"),
+        (CLEAN.replace(f",{TOTALS[2, 1]}\n", ",90000\n"), {}, "site B: a monthly mean"),
         ("1,2\n3,4\n", {}, "no header row"),
     ],
 )
 def test_what_is_ambiguous_or_broken_is_named(tmp_path, text, options, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path, text, **options)
+
+
+@pytest.mark.parametrize("row", [",cm,cm", "YYYY-MM-DD,(cm),(cm)", "UTC,[cm/month],[cm/month]"])
+def test_units_in_a_row_of_their_own(tmp_path, row):
+    record = read(tmp_path, CLEAN.replace("\n", f"\n{row}\n", 1), units=None)
+    np.testing.assert_allclose(record.values, 10 * TOTALS / days_in(MONTHS)[:, None])
+
+
+def test_a_gauge_may_be_called_max(tmp_path):
+    text = LONG[["station", "date", "precip"]].to_csv(index=False)
+    assert read(tmp_path, text.replace("B", "Max"), STATIONS.replace("B", "Max")).sites.names == ("007", "Max")
+
+
+@given(st.lists(st.booleans(), min_size=48, max_size=48).filter(any), st.randoms(use_true_random=False))
+def test_any_rows_in_any_order_are_those_that_pandas_pivots(tmp_path, kept, random):
+    rows = LONG[kept].sample(frac=1, random_state=random.randrange(100))
+    expected = rows.pivot(index="date", columns="station", values="precip")
+    record = read(tmp_path, rows.to_csv(index=False))
+    assert record.sites.names == tuple(expected)
+    np.testing.assert_allclose(record.values * days_in(record.months)[:, None], expected)
 
 
 def test_a_table_on_a_lattice_is_a_grid(tmp_path):

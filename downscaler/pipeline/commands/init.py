@@ -11,8 +11,9 @@ import numpy as np
 from downscaler import job
 from downscaler.errors import InputError
 from downscaler.inputs.catalog import open_catalog
-from downscaler.inputs.fields import Request, read_field
+from downscaler.inputs.fields import read_field
 from downscaler.inputs.files import expand, is_remote
+from downscaler.inputs.request import Request
 from downscaler.inputs.runs import select_runs
 from downscaler.inputs.target import read_record
 

@@ -12,9 +12,10 @@ from downscaler import job
 from downscaler.analysis.gauge_statistics import LEAST_GAUGES, MOST_GAUGES, MOST_POINTS, monthly_factors, yearly_values
 from downscaler.errors import InputError, suggest
 from downscaler.grids.covariates import covariates
-from downscaler.inputs.fields import Request, read_field
+from downscaler.inputs.fields import read_field
 from downscaler.inputs.files import expand
 from downscaler.inputs.gauge_values import read_column, read_yearly
+from downscaler.inputs.request import Request
 from downscaler.inputs.sites import Sites
 from downscaler.inputs.target import read_record
 from downscaler.methods import surfaces

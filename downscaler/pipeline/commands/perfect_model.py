@@ -12,7 +12,8 @@ from downscaler.analysis.model import Model, Observations
 from downscaler.errors import InputError, suggest
 from downscaler.grids.coarse import CoarseGrid
 from downscaler.inputs.credits import is_generated
-from downscaler.inputs.fields import Request, read_field
+from downscaler.inputs.fields import read_field
+from downscaler.inputs.request import Request
 from downscaler.inputs.runs import Run
 from downscaler.inputs.sites import Sites
 from downscaler.inputs.target import Record

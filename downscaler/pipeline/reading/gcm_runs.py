@@ -11,7 +11,8 @@ from downscaler.grids.coarse import CoarseGrid
 from downscaler.grids.regrid import CoarseField, coarsen, require_like_target
 from downscaler.inputs.credits import Credits, merged
 from downscaler.inputs.derived import read_variable
-from downscaler.inputs.fields import Request, list_paths
+from downscaler.inputs.fields import list_paths
+from downscaler.inputs.request import Request
 from downscaler.inputs.runs import HISTORICAL, Run
 from downscaler.inputs.target import Record
 from downscaler.job import Job

@@ -14,9 +14,10 @@ from downscaler.grids.correction import corrected
 from downscaler.grids.regrid import CoarseField, coarsen, coarsen_target, require_like_target
 from downscaler.grids.terrain import read_orography, terrain_at
 from downscaler.inputs.derived import read_variable
-from downscaler.inputs.fields import AbsentError, Request
+from downscaler.inputs.fields import AbsentError
 from downscaler.inputs.files import expand
 from downscaler.inputs.indices import is_index_file, read_index
+from downscaler.inputs.request import Request
 from downscaler.inputs.target import Record, read_target
 from downscaler.job import Job, Predictor
 from downscaler.months import describe

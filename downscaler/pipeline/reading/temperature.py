@@ -5,8 +5,9 @@ import numpy as np
 from downscaler.analysis.temperature import SiteTemperature
 from downscaler.errors import InputError
 from downscaler.grids.terrain import at_sites, read_orography
-from downscaler.inputs.fields import AbsentError, Request, read_field
+from downscaler.inputs.fields import AbsentError, read_field
 from downscaler.inputs.files import expand
+from downscaler.inputs.request import Request
 from downscaler.inputs.sites import Sites
 from downscaler.job import Job, Predictor
 from downscaler.months import describe, months_of
