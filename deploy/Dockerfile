@@ -14,6 +14,7 @@ RUN sed -i "s/=cpu\*/=${DEVICE}*/" environment.yml \
 
 ENV PATH=/opt/conda/bin:$PATH \
     MPLCONFIGDIR=/tmp/matplotlib \
+    MALLOC_ARENA_MAX=1 \
     MALLOC_TRIM_THRESHOLD_=268435456 \
     MALLOC_MMAP_THRESHOLD_=33554432
 # The base image's own user, by number so that Kubernetes can see that it is not root.

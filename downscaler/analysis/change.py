@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from downscaler.analysis.members import Sampler
-from downscaler.analysis.model import Model, by_season
-from downscaler.metrics.groups import monthly_mean
+from downscaler.analysis.model import Model
+from downscaler.metrics.groups import by_season, monthly_mean
 from downscaler.months import SEASON_OF_MONTH, Years, within
 from downscaler.predictors.features import Features
 from downscaler.storage import Array

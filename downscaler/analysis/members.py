@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from downscaler.analysis.model import Model
-from downscaler.methods.emulator import Latent
+from downscaler.methods.latent import Latent
 from downscaler.predictors.features import Features
 from downscaler.randomness import Key
 

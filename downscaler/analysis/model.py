@@ -7,22 +7,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from downscaler import job
+from downscaler.analysis.present_day import PresentDay, fit_present_day, simulated_features
 from downscaler.grids.coarse import CoarseGrid
 from downscaler.inputs.credits import Credits, merged
 from downscaler.inputs.sites import Sites
 from downscaler.inputs.target import Record
 from downscaler.methods.base import Map
-from downscaler.methods.emulator import Emulator, Latent
-from downscaler.metrics.groups import group_mean, monthly_mean
+from downscaler.methods.emulator import Emulator
 from downscaler.metrics.warp import Warp
-from downscaler.months import SEASON_OF_MONTH, Years, months_of, within
+from downscaler.months import Years, months_of
 from downscaler.predictors.feature_set import FeatureSet, ObservedPredictor
 from downscaler.predictors.features import Features
-from downscaler.randomness import stream
-from downscaler.storage import Array
-
-_SIMULATED_CENTURIES = 20
-LARGEST_FACTOR = 5.0  # by which the mean of a season is ever corrected
 
 
 @dataclass(frozen=True)
@@ -37,14 +32,6 @@ class Observations:
     @property
     def credits(self) -> Credits:
         return self.target.credits | merged(item.field.credits for item in self.predictors)
-
-
-@dataclass(frozen=True)
-class PresentDay:
-    mean: Array  # [12, site], mm/day; zero for calendar months that the record lacks
-    variance: Array  # [12, site]
-    factor: Array  # [12, site], which brings the mean under simulated features to the observed
-    hindcast_factor: Array  # the same under the reanalysis's own features
 
 
 @dataclass(frozen=True)
@@ -80,7 +67,7 @@ class Model:
         )  # fmt: skip
         emulator = Emulator.fit(record, warp, features, observations.static, method, map_)
         calendar = tuple(np.unique(record.months % 12).tolist())
-        present = _present_day(emulator, feature_set, record, features, reference)
+        present = fit_present_day(emulator, feature_set, record, features, reference, map_)
         if method.form == "paper":  # whose hindcasts are scored as published, uncorrected
             present = replace(present, hindcast_factor=np.ones_like(present.factor))
         setting = Setting(
@@ -103,48 +90,6 @@ class Model:
         return months[np.isin(months % 12, self.setting.calendar_months)]
 
     def simulated_features(self, years: int, *key: int | str) -> Features:
-        return _simulated(self.setting.features, self.setting.calendar_months, self.setting.reference, years, key)
-
-
-def _simulated(
-    feature_set: FeatureSet, calendar: tuple[int, ...], reference: Years, years: int, key: tuple
-) -> Features:
-    """Present-day weather that never happened, so that tails are not those of a few observed years."""
-    months = months_of((reference[0], reference[0] + years - 1))
-    features = feature_set.simulate(months, stream("present day", *key))
-    return features.during(np.isin(months % 12, calendar))
-
-
-def by_season(monthly: NDArray) -> NDArray:
-    """[12, ...] to [4, ...]."""
-    return group_mean(monthly, SEASON_OF_MONTH, 4)
-
-
-def _present_day(
-    emulator: Emulator, feature_set: FeatureSet, record: Record, features: Features, reference: Years
-) -> PresentDay:
-    """Unwarping a mean gives a median, so a factor by site and season restores the observed mean."""
-    warp, calendar = emulator.scatter.warp, tuple(np.unique(record.months % 12))
-
-    def moments(latent: Latent) -> NDArray:
-        return np.nan_to_num([monthly_mean(m, latent.months) for m in warp.moments(latent.mean, latent.spread)])
-
-    centuries = (_simulated(feature_set, calendar, reference, 100, ("moments", n)) for n in range(_SIMULATED_CENTURIES))
-    first, second = np.mean([moments(emulator.given(century)) for century in centuries], axis=0)
-    # A gauge's gaps are filled with what the emulator expects of them, scaled as its other months are.
-    latent = emulator.given(features)
-    expected = warp.moments(latent.mean, latent.spread)[0].astype(float)
-    valid = np.isfinite(record.values)
-    observed, matching = (
-        np.nan_to_num(monthly_mean(np.where(valid, v, np.nan), record.months)) for v in (record.values, expected)
-    )
-    scaling = _ratio(by_season(observed), by_season(matching))[SEASON_OF_MONTH]
-    complete = np.where(valid, record.values, expected * scaling[record.months % 12])
-    present = within(record.months, reference)
-    wanted = np.nan_to_num(monthly_mean(complete[present], record.months[present]))
-    factor = _ratio(by_season(wanted), by_season(first))[SEASON_OF_MONTH]
-    return PresentDay(first * factor, np.maximum(second - first**2, 0) * factor**2, factor, scaling)
-
-
-def _ratio(wanted: NDArray, found: NDArray) -> NDArray:
-    return np.minimum(wanted / np.maximum(found, 1e-9), LARGEST_FACTOR)
+        return simulated_features(
+            self.setting.features, self.setting.calendar_months, self.setting.reference, years, key
+        )

@@ -57,21 +57,27 @@ class Spi:
 
     @cached_property
     def _lookup(self) -> tuple[NDArray, ...]:
-        shape, root = self.shape.ravel(), np.sqrt(9 * self.shape.ravel())
-        row = np.interp(np.log(shape), np.log(_SHAPES), np.arange(len(_SHAPES))).round().astype(np.int32)
-        slope = root / np.cbrt(self.mean.ravel()) / _STEP
-        start = (_REACH - root + 1 / root) / _STEP + 0.5
-        return slope.astype(np.float32), start.astype(np.float32), row * np.int32(_table().shape[1])
+        root = np.sqrt(9 * self.shape)
+        row = np.interp(np.log(self.shape), np.log(_SHAPES), np.arange(len(_SHAPES))).round().astype(np.intp)
+        slope, start = root / np.cbrt(self.mean) / _STEP, (_REACH - root + 1 / root) / _STEP + 0.5
+        return slope.astype(np.float32), start.astype(np.float32), row * _table().shape[1]
 
-    def index(self, totals: NDArray, cells: NDArray) -> NDArray:
-        """The SPI of totals; `cells` are their flat positions in [12, place].
+    def index(self, totals: NDArray, wanted: NDArray) -> NDArray:
+        """The SPI of [year, 12, place] totals where it is `wanted`, and zero elsewhere.
 
-        A zero stands in the middle of the zero mass (Stagge et al. 2015).
+        A total of zero stands in the middle of the zero mass (Stagge et al. 2015).
         """
-        slope, start, row = (part.take(cells) for part in self._lookup)
-        steps = (np.cbrt(totals) * slope + start).clip(0, _table().shape[1] - 1).astype(np.int32)
-        index = _table().take(row + steps)
-        mixed = np.flatnonzero((self.dry_share > 1e-3).take(cells))
-        dry = self.dry_share.take(cells[mixed])
-        index[mixed] = special.ndtri(np.where(totals[mixed] > 0, dry + (1 - dry) * special.ndtr(index[mixed]), dry / 2))
+        slope, start, row = self._lookup
+        steps = np.cbrt(totals)
+        steps *= slope
+        steps += start
+        entries = np.fmin(np.fmax(steps, 0, out=steps), _table().shape[1] - 1, out=steps).astype(np.intp)
+        entries += row
+        index = _table().take(entries, mode="clip")
+        if (sometimes_dry := self.dry_share > 1e-3).any():
+            mixed = wanted & sometimes_dry
+            dry = np.broadcast_to(self.dry_share, totals.shape)[mixed]
+            chance = np.where(totals[mixed] > 0, dry + (1 - dry) * special.ndtr(index[mixed]), dry / 2)
+            index[mixed] = special.ndtri(chance)
+        index *= wanted
         return index

@@ -108,10 +108,7 @@ class Counter:
         dry = totals < spi.drought_threshold * spanned[:, None]
         by_month = dry.reshape(-1, dry.shape[-1])
         onset = (by_month > _previous(by_month)).reshape(dry.shape)
-        found = np.flatnonzero(dry)
-        cells = found.astype(np.uint32) % np.uint32(dry[0].size)
-        depth = np.zeros(dry.shape, dtype=np.float32)
-        depth.ravel()[found] = -spi.index(totals.take(found), cells.astype(np.intp))
+        depth = -spi.index(totals, dry)
         for name, values in (("months", dry.view(np.uint8)), ("onsets", onset.view(np.uint8)), ("depth", depth)):
             self._add(f"spi{span}_{name}", values.sum(axis=1, keepdims=True, dtype=values.dtype), samples)
 

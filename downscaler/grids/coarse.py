@@ -64,12 +64,17 @@ class CoarseGrid:
 
     def interpolation(self, lat: NDArray, lon: NDArray, cells: NDArray) -> sparse.csr_array:
         """[point, len(cells)] bilinear weights among these cells, constant beyond their centres."""
-        cell_lat, cell_lon = (centres[cells] for centres in self.centres)
-        north = np.abs(lat[:, None] - cell_lat) / self.resolution
-        east = np.abs(wrap(lon, self.lon.mean())[:, None] - cell_lon) / self.resolution
-        weights = np.maximum(1 - north, 0) * np.maximum(1 - east, 0)
-        weights[np.arange(len(lat)), np.hypot(north, east).argmin(axis=1)] += 1e-9
-        return sparse.csr_array(weights / weights.sum(axis=1, keepdims=True))
+        from scipy.spatial import KDTree
+
+        centres = np.column_stack(self.centres)[cells] / self.resolution
+        points = np.c_[lat, wrap(lon, self.lon.mean())] / self.resolution
+        # The four cells around a point are among its nine nearest.
+        nearest = KDTree(centres).query(points, list(range(1, min(9, len(cells)) + 1)))[1]
+        weights = np.maximum(1 - np.abs(points[:, None] - centres[nearest]), 0).prod(axis=2)
+        weights[:, 0] += 1e-9
+        weights /= weights.sum(axis=1, keepdims=True)
+        point, rank = np.nonzero(weights)
+        return sparse.csr_array((weights[point, rank], (point, nearest[point, rank])), (len(points), len(cells)))
 
 
 def home_grid(sites: Sites, job: Job) -> CoarseGrid:

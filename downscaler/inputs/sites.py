@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -110,13 +111,18 @@ class Sites:
     def to_frame(self, values: NDArray) -> NDArray:
         """[..., site] to [..., *shape], with NaN where there is no site."""
         size = int(np.prod(self.shape))
-        if len(self) < size or (np.diff(self.index) < 0).any():
-            # Gathering from a padded copy is several times quicker than scattering.
-            source = np.full(size, len(self))
-            source[self.index] = np.arange(len(self))
-            blank = np.full((*values.shape[:-1], 1), np.nan, dtype=np.result_type(values, np.float32))
-            values = np.concatenate([values, blank], axis=-1).take(source, axis=-1)
+        if len(self) < size or len(self._stretches) > 1:
+            maps = np.full((*values.shape[:-1], size), np.nan, dtype=np.result_type(values, np.float32))
+            for sites, cells in self._stretches:
+                maps[..., cells] = values[..., sites]
+            values = maps
         return values.reshape(*values.shape[:-1], *self.shape)
+
+    @cached_property
+    def _stretches(self) -> list[tuple[slice, slice]]:
+        """Sites that lie side by side, and their cells. Copying these is far quicker than indexing."""
+        ends = [0, *(np.flatnonzero(np.diff(self.index) != 1) + 1), len(self)]
+        return [(slice(a, b), slice(self.index[a], self.index[b - 1] + 1)) for a, b in pairwise(ends)]
 
     def from_frame(self, maps: NDArray) -> NDArray:
         leading = maps.shape[: maps.ndim - len(self.shape)]

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,7 @@ from downscaler.storage import Array
 
 # Like the built-in. Heavy work goes through it, so that it runs on the workers.
 Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
+Fit = TypeVar("Fit", bound="Method")
 INNER_FOLDS = 5
 
 
@@ -122,13 +123,14 @@ def predictable(data: Training) -> NDArray:
     return np.concatenate([np.tile(knows(data.latent[~b], data.months[~b]), (b.sum(), 1)) for b in blocks])
 
 
-def held_out_predictions(refit: Callable[[Training], Method], data: Training, map_: Map) -> HeldOut:
-    blocks = map_(partial(_predict_block, refit, data), year_blocks(data.months))
-    return HeldOut(np.concatenate(list(blocks)))
+def fit_with_folds(refit: Callable[[Training], Fit], data: Training, map_: Map) -> tuple[Fit, HeldOut]:
+    """For a method that `refit` fits in one piece."""
+    method, *blocks = map_(partial(_fit_or_predict, refit, data), [None, *year_blocks(data.months)])
+    return method, HeldOut(np.concatenate(blocks))
 
 
-def _predict_block(refit: Callable[[Training], Method], data: Training, block: NDArray) -> NDArray:
-    return refit(data.during(~block)).predict(data.features.during(block))
+def _fit_or_predict(refit: Callable[[Training], Method], data: Training, block: NDArray | None) -> Method | NDArray:
+    return refit(data) if block is None else refit(data.during(~block)).predict(data.features.during(block))
 
 
 def on_a_worker(map_: Map, function: Callable[[Any], Any], argument: Any) -> Any:

@@ -1,5 +1,6 @@
 """`whole-basin`, `non-stationary` and `cluster`: one GP over all the sites of a basin or regime."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -10,10 +11,12 @@ from numpy.typing import NDArray
 from downscaler import job
 from downscaler.errors import InputError
 from downscaler.methods.additive import AdditiveGp, Curves, Frame, curve_grid, stratified, time_grid
-from downscaler.methods.base import HeldOut, Map, Training, held_out_predictions
+from downscaler.methods.base import HeldOut, Map, Training, fit_with_folds
 from downscaler.methods.regimes import memberships
+from downscaler.randomness import stream
 
 MOST_SITES = 4000  # in one GP, whose site block is dense
+SITES_FOR_KERNEL = 500  # a step's cost is cubic in them, and more hardly move the few parameters
 
 
 @dataclass(frozen=True)
@@ -35,29 +38,27 @@ class WholeBasin(AdditiveGp):
                 f"{options.name} fits at most {MOST_SITES:,} sites in one GP, not {most:,}. Use "
                 "modal, or a smaller region."
             )
-        fits = list(map_(partial(cls.optimise, data, options), regimes))
-        model = cls.assemble(data, options, regimes, [curves for _, curves, _ in fits])
-        model = replace(model, read_outs=read_outs | fits[0][2])
-        refit = partial(cls.condition, options, regimes, [parameters for parameters, _, _ in fits])
-        return model, held_out_predictions(refit, data, map_)
+        parameters, lengthscales = zip(*map_(partial(cls.optimise, data, options), regimes), strict=True)
+        model, unseen = fit_with_folds(partial(cls.condition, options, regimes, parameters), data, map_)
+        return replace(model, read_outs=read_outs | lengthscales[0]), unseen
 
     @classmethod
     def regimes(cls, data: Training, options: job.Method) -> tuple[list[Regime], dict[str, NDArray]]:
         return [Regime("the basin", np.ones(len(data.sites), dtype=bool), np.ones(len(data.sites)))], {}
 
     @classmethod
-    def optimise(
-        cls, data: Training, options: job.Method, regime: Regime
-    ) -> tuple[list[NDArray], Curves, dict[str, NDArray]]:
-        gp, frame = cls.gp(data, options, regime)
+    def optimise(cls, data: Training, options: job.Method, regime: Regime) -> tuple[list[NDArray], dict[str, NDArray]]:
+        """The kernel's parameters, and any maps of its lengthscales."""
+        sample = stream("kernel").permutation(np.flatnonzero(regime.trains_on))[:SITES_FOR_KERNEL]
+        gp, _ = cls.gp(data, options, replace(regime, trains_on=np.isin(np.arange(len(data.sites)), sample)))
         gp.optimise(regime.name)
-        return gp.get_parameters(), _curves(gp, frame, data), gp.lengthscale_maps()
+        return gp.get_parameters(), gp.lengthscale_maps()
 
     @classmethod
     def condition(
-        cls, options: job.Method, regimes: list[Regime], parameters: list[list[NDArray]], data: Training
+        cls, options: job.Method, regimes: list[Regime], parameters: Sequence[list[NDArray]], data: Training
     ) -> Self:
-        """The posterior on other data, with the kernel as it was fitted."""
+        """The posterior on these data, with the kernel as it was fitted."""
         curves = []
         for regime, values in zip(regimes, parameters, strict=True):
             gp, frame = cls.gp(data, options, regime)

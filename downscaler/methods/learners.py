@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from downscaler import job
-from downscaler.methods.base import HeldOut, Map, Method, Training, held_out_predictions, on_a_worker, year_blocks
+from downscaler.methods.base import HeldOut, Map, Method, Training, fit_with_folds, year_blocks
 from downscaler.methods.kernels import distances
 from downscaler.methods.reduced import Reduction
 from downscaler.predictors.features import Features
@@ -59,8 +59,7 @@ class Learner(Method):
                 cls.suggest(trial)
             for trial, value in zip(trials, map_(error, [trial.params for trial in trials]), strict=True):
                 study.tell(trial, value)
-        fit = partial(cls.on, study.best_params)
-        return on_a_worker(map_, fit, data), held_out_predictions(fit, data, map_)
+        return fit_with_folds(partial(cls.on, study.best_params), data, map_)
 
     @classmethod
     def error(cls, x: NDArray, y: NDArray, blocks: list[NDArray], settings: dict[str, Any]) -> float:

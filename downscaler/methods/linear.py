@@ -1,7 +1,7 @@
 """`pls` and `pcr`: the regressions of Goyal and Ojha (2010)."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from downscaler import job
-from downscaler.methods.base import HeldOut, Map, Method, Training, held_out_predictions, on_a_worker, year_blocks
+from downscaler.methods.base import HeldOut, Map, Method, Training, fit_with_folds, year_blocks
 from downscaler.methods.reduced import Reduction
 from downscaler.predictors.features import Features
 from downscaler.storage import Array
@@ -36,20 +36,21 @@ class _Linear(Method):
 class Pcr(_Linear):
     @classmethod
     def fit(cls, data: Training, options: job.Method, map_: Map) -> tuple[Self, HeldOut]:
-        return on_a_worker(map_, cls.on, data), held_out_predictions(cls.on, data, map_)
+        return fit_with_folds(cls.on, data, map_)
 
     @classmethod
     def on(cls, data: Training) -> Self:
-        reduction, x, y = Reduction.fit(data, modes=_MODES, variance=PCR_VARIANCE)
-        return cls(reduction, np.linalg.lstsq(x, y, rcond=None)[0], {"components": x.shape[1]})
+        reduction, x, y = Reduction.of_inputs(data, variance=PCR_VARIANCE)
+        # Each component's map of coefficients is a pattern, so the target needs no EOFs.
+        patterns = np.linalg.solve(x.T @ x, x.T @ y)
+        return cls(replace(reduction, patterns=patterns), np.eye(len(patterns)), {"components": len(patterns)})
 
 
 @dataclass(frozen=True)
 class Pls(_Linear):
     @classmethod
     def fit(cls, data: Training, options: job.Method, map_: Map) -> tuple[Self, HeldOut]:
-        fit = partial(cls.on, options.components)
-        return on_a_worker(map_, fit, data), held_out_predictions(fit, data, map_)
+        return fit_with_folds(partial(cls.on, options.components), data, map_)
 
     @classmethod
     def on(cls, components: int | None, data: Training) -> Self:
@@ -105,7 +106,7 @@ def _pls(x: NDArray, y: NDArray, count: int) -> Any:
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # late components of nearly equal weight converge slowly
-        return PLSRegression(count, scale=False, tol=1e-10).fit(x, y)
+        return PLSRegression(count, scale=False, tol=1e-8).fit(x, y)
 
 
 def _squared_errors(pls: Any, x: NDArray, y: NDArray) -> NDArray:

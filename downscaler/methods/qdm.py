@@ -9,7 +9,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from downscaler import job
-from downscaler.methods.base import HeldOut, Map, Method, Training, held_out_predictions, on_a_worker
+from downscaler.methods.base import HeldOut, Map, Method, Training, fit_with_folds
 from downscaler.metrics.warp import Warp
 from downscaler.months import first_days
 from downscaler.predictors.features import Features
@@ -32,7 +32,7 @@ class Qdm(Method):
 
     @classmethod
     def fit(cls, data: Training, options: job.Method, map_: Map) -> tuple[Self, HeldOut]:
-        return on_a_worker(map_, cls.on, data), held_out_predictions(cls.on, data, map_)
+        return fit_with_folds(cls.on, data, map_)
 
     @classmethod
     def on(cls, data: Training) -> Self:
@@ -57,8 +57,8 @@ class Qdm(Method):
         factor = np.empty_like(coarse)
         for month in np.unique(features.months % 12):
             rows, levels = features.months % 12 == month, self.quantiles[month]
-            nearest = sum(weather[rows] > edge for edge in (levels[1:] + levels[:-1]) / 2)
-            factor[rows] = np.take_along_axis(self.factors[month], np.asarray(nearest), 0)
+            nearest = (weather[rows] > (levels[1:, None] + levels[:-1, None]) / 2).sum(axis=0, dtype=np.uint8)
+            factor[rows] = np.take_along_axis(self.factors[month], nearest, 0)
         return self.warp.forward(np.maximum(coarse * factor - self.warp.offset, 0))
 
 

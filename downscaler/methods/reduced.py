@@ -1,6 +1,6 @@
 """Regressions from features to the leading EOFs of the target's seasonal anomalies."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,27 +17,35 @@ class Reduction:
     """Both sides without their seasonal cycle, and on few axes."""
 
     seasons: Seasons
-    patterns: Array  # [mode, site], scaled so that the scores' variances sum to one
+    patterns: Array  # [mode, site]
     cycle: Array  # [12, feature]
     components: Array  # [feature, component]
 
     @classmethod
-    def fit(cls, data: Training, *, modes: int, variance: float | None) -> tuple["Reduction", NDArray, NDArray]:
-        """Also returns the inputs and the outputs. `variance` is the share that the features' principal
-        components keep; None keeps the features themselves."""
+    def of_inputs(cls, data: Training, *, variance: float | None) -> tuple["Reduction", NDArray, NDArray]:
+        """Still without patterns. Also returns the inputs, and the anomalies [month, site].
+
+        `variance` is the share that the features' principal components keep; None keeps the features themselves.
+        """
         from sklearn.decomposition import PCA
 
         seasons, values = Seasons.fit(data), data.features.values
-        anomalies = fill_gaps(seasons.remove(data.latent, data.months))
-        patterns, spread = leading_patterns(anomalies, modes)
         cycle = mean_cycle(values, data.months)
         centred = values - cycle[data.months % 12]
         components = np.eye(values.shape[1])
         if variance:
             components = PCA(variance, svd_solver="full").fit(centred).components_.T
             components = components / np.sqrt((centred @ components).var(axis=0).sum())
+        anomalies = fill_gaps(seasons.remove(data.latent, data.months))
+        return cls(seasons, np.empty((0, len(data.sites))), cycle, components), centred @ components, anomalies
+
+    @classmethod
+    def fit(cls, data: Training, *, modes: int, variance: float | None) -> tuple["Reduction", NDArray, NDArray]:
+        """Also returns the inputs, and the scores of the leading modes."""
+        reduction, x, anomalies = cls.of_inputs(data, variance=variance)
+        patterns, spread = leading_patterns(anomalies, modes)
         size = np.linalg.norm(spread)
-        return (cls(seasons, patterns * size, cycle, components), centred @ components, anomalies @ patterns.T / size)
+        return replace(reduction, patterns=patterns * size), x, anomalies @ patterns.T / size
 
     def inputs(self, features: Features) -> NDArray:
         return (features.values - self.cycle[features.months % 12]) @ self.components

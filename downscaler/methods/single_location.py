@@ -71,18 +71,20 @@ def shared_parameters(paper: bool, sample: Problem) -> NDArray:
 
 
 def fit_sites(shared: NDArray, paper: bool, problem: Problem) -> list[tuple]:
-    """Each batch of sites, with its parameters and its losses."""
+    """Each batch of sites, with its parameters, its losses and its α = K⁻¹ y."""
     from downscaler.methods.gp.site_gps import Prior, SiteData, minimise
 
     prior, fits, done = Prior(shared, 0.0 if paper else _TOWARDS_SHARED), [], 0
     for batch in SiteData.of(problem.target, problem.months, problem.inputs).batches():
-        parameters, loss = minimise(batch.step, np.tile(shared, (len(batch.rows), 1)), prior)
+        parameters, loss, alpha = minimise(batch.step, np.tile(shared, (len(batch.rows), 1)), prior)
         if not np.isfinite(loss).all():
             guess = first_guess(len(problem.inputs), paper=paper)
-            parameters, loss = minimise(batch.step, np.where(np.isfinite(loss)[:, None], parameters, guess), prior)
+            parameters, loss, alpha = minimise(
+                batch.step, np.where(np.isfinite(loss)[:, None], parameters, guess), prior
+            )
         if not np.isfinite(loss).all():
             raise FitError(f"The fit at {problem.names[done + np.isfinite(loss).argmin()]} diverged from both starts.")
-        fits.append((batch, parameters, loss))
+        fits.append((batch, parameters, loss, alpha))
         done += len(loss)
     return fits
 
@@ -91,22 +93,14 @@ def _fit_part(shared: NDArray, paper: bool, grids: NDArray, problem: Problem) ->
     """Held-out predictions use the shared kernel, which is not tuned to any one site's years."""
     months, blocks = problem.months, year_blocks(problem.months)
     times, curves, unseen = [], [], []
-    for batch, parameters, _ in fit_sites(shared, paper, problem):
-        time, of_inputs = batch.terms(parameters, time_grid(months), grids)
+    for batch, parameters, _, alpha in fit_sites(shared, paper, problem):
+        time, of_inputs = batch.terms(parameters, alpha, time_grid(months), grids)
         times.append(time)
         curves.append(of_inputs)
         for site, inverse in enumerate(batch.inverse(np.tile(shared, (len(parameters), 1)))):
-            known = batch.present[site] > 0
-            unseen.append(
-                _leave_blocks_out(
-                    inverse[np.ix_(known, known)],
-                    batch.values[site, known],
-                    batch.rows[site, known],
-                    months,
-                    blocks,
-                    paper,
-                )
-            )
+            known = slice(int(batch.present[site].sum()))
+            own = inverse[known, known], batch.values[site, known], batch.rows[site, known]
+            unseen.append(_leave_blocks_out(*own, months, blocks, paper))
     return (
         np.concatenate(times).T.astype(np.float32),
         np.concatenate(curves).transpose(1, 2, 0).astype(np.float32),

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from downscaler.months import season_of
+from downscaler.months import SEASON_OF_MONTH, season_of
 
 
 def group_mean(values: NDArray, groups: NDArray, count: int) -> NDArray:
@@ -46,3 +46,8 @@ def lag_correlation(anomalies: NDArray, months: NDArray) -> NDArray:
     earlier, later = known[follows], known[follows + 1]
     scale = np.sqrt((earlier**2).sum(axis=0) * (later**2).sum(axis=0))
     return (earlier * later).sum(axis=0) / np.where(scale > 0, scale, 1)
+
+
+def by_season(monthly: NDArray) -> NDArray:
+    """[12, ...] to [4, ...]."""
+    return group_mean(monthly, SEASON_OF_MONTH, 4)

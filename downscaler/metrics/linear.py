@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import linalg
 
 
 def leading_patterns(values: NDArray, most: int) -> tuple[NDArray, NDArray]:
@@ -10,7 +11,8 @@ def leading_patterns(values: NDArray, most: int) -> tuple[NDArray, NDArray]:
     Works on the smaller of the two Gram matrices. Each pattern's largest entry is positive.
     """
     wide = values.shape[1] > len(values)
-    power, vectors = np.linalg.eigh(values @ values.T if wide else values.T @ values)
+    gram = values @ values.T if wide else values.T @ values
+    power, vectors = linalg.eigh(gram, subset_by_index=(max(len(gram) - most, 0), len(gram) - 1))
     count = max(1, min(most, int((power > 1e-10 * power[-1]).sum())))
     singular = np.sqrt(np.maximum(power[::-1][:count], 1e-24))
     patterns = vectors[:, ::-1][:, :count].T
@@ -23,9 +25,11 @@ def leading_patterns(values: NDArray, most: int) -> tuple[NDArray, NDArray]:
 def fill_gaps(anomalies: NDArray, rank: int = 20, sweeps: int = 15) -> NDArray:
     """Replace NaN by what the other columns imply, by regularised iterative PCA."""
     missing = np.isnan(anomalies)
+    if not missing.any():
+        return anomalies
     filled = np.where(missing, 0, anomalies)
     rank = min(rank, min(anomalies.shape) // 2)
-    for _ in range(sweeps if missing.any() and rank else 0):
+    for _ in range(sweeps if rank else 0):
         patterns, spread = leading_patterns(filled, rank + 1)
         shrinkage = 1 - (spread[-1] / spread) ** 2
         filled = np.where(missing, (filled @ patterns.T * shrinkage) @ patterns, anomalies)

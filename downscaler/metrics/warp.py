@@ -11,6 +11,7 @@ from downscaler.metrics.groups import monthly_anomalies
 _POWERS = np.linspace(1 / 3, 1, 21)
 _ANY_POWERS = np.linspace(0.05, 1, 39)
 _SITES_SAMPLED = 400
+_VALUES_IN_CACHE = 2**15
 
 
 @dataclass(frozen=True)
@@ -54,8 +55,11 @@ class Warp:
         """E[y] and E[y²] of a Gaussian latent value, by Gauss-Hermite quadrature."""
         nodes, weights = np.polynomial.hermite_e.hermegauss(points)
         first, second = np.zeros_like(mean), np.zeros_like(mean)
-        for node, weight in zip(nodes.tolist(), (weights / weights.sum()).tolist(), strict=True):
-            value = self.back(mean + node * spread)
-            first += weight * value
-            second += weight * value * value
+        step = max(1, _VALUES_IN_CACHE // mean[0].size)
+        for rows in (slice(start, start + step) for start in range(0, len(mean), step)):
+            for node, weight in zip(nodes.tolist(), (weights / weights.sum()).tolist(), strict=True):
+                value = self.back(mean[rows] + node * spread[rows])
+                weighted = weight * value
+                first[rows] += weighted
+                second[rows] += weighted * value
         return first, second

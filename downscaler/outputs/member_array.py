@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from downscaler.outputs.folder import Folder
 from downscaler.outputs.results import checksum
 
-_CODEC = Blosc("lz4", clevel=1, shuffle=Blosc.SHUFFLE)
+# Only the cells outside a basin compress much, and they do so best and quickest unshuffled.
+_CODEC = Blosc("lz4", clevel=1, shuffle=Blosc.NOSHUFFLE)
 _CHUNK_BYTES = 32 * 2**20
 
 

@@ -139,7 +139,7 @@ def test_spi_agrees_with_xclim(shape):
 
     rates = stats.gamma(shape).rvs((len(MONTHS), SITES), random_state=0)
     totals = table(rates).running_totals()[3]
-    ours = Spi.fit(sums_for_fit(totals)).index(totals[1:, :, 0].ravel(), np.tile(np.arange(12) * (SITES + 1), 59))
+    ours = Spi.fit(sums_for_fit(totals)).index(totals, np.isfinite(totals))[1:, :, 0].ravel()
     depth = xr.DataArray(rates[:, 0] * days_in(MONTHS), {"time": first_days(MONTHS)}, attrs={"units": "mm/d"})
     theirs = standardized_precipitation_index(
         depth, freq="MS", window=3, dist="gamma", method="ML", fitkwargs={"floc": 0}
@@ -150,7 +150,7 @@ def test_spi_agrees_with_xclim(shape):
 def test_a_dry_month_stands_in_the_middle_of_the_zeros():
     totals = np.where(np.arange(100) < 60, 0, stats.gamma(2).rvs(100, random_state=0)).reshape(100, 1, 1)
     spi = Spi.fit(sums_for_fit(totals))
-    assert spi.index(np.zeros(1), np.zeros(1, int))[0] == pytest.approx(-0.52, abs=0.01)
+    assert spi.index(totals, totals == 0)[0, 0, 0] == pytest.approx(-0.52, abs=0.01)
     assert not spi.drought_threshold[0, 0] > 0
 
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from downscaler import FitError, job
-from downscaler.methods import single_location
+from downscaler.methods import basin_gps, single_location
 from downscaler.methods.additive import Frame, stratified
 from downscaler.methods.basin_gps import Cluster, NonStationary, WholeBasin
-from downscaler.methods.gp import site_gps
+from downscaler.methods.gp import algebra, device, site_gps
 from downscaler.methods.gp.gibbs import Gibbs
 from downscaler.methods.registry import method_named
 from downscaler.metrics.groups import monthly_mean
@@ -72,6 +72,30 @@ def test_the_low_rank_gp_is_dense_gpflow(method):
     np.testing.assert_allclose(frame.seasons.remove(predicted, unseen.months), expected, atol=5e-3)
 
 
+@pytest.mark.parametrize("gpu", [False, True])
+def test_each_devices_algebra_is_numpys(monkeypatch, gpu):
+    import tensorflow as tf
+
+    monkeypatch.setattr(device, "has_gpu", lambda: gpu)
+    outer = np.random.default_rng(0).standard_normal((3, 5, 8))
+    matrices = outer @ outer.swapaxes(1, 2)
+    inverse, log_determinant = algebra.inverse_and_log_determinant(tf.constant(matrices))
+    np.testing.assert_allclose(inverse, np.linalg.inv(matrices))
+    np.testing.assert_allclose(log_determinant, np.linalg.slogdet(matrices)[1])
+    a, b = tf.constant(outer[0]), tf.constant(matrices[1])
+    np.testing.assert_allclose(algebra.sandwich(a, b, transposed=True), outer[0].T @ matrices[1] @ outer[0])
+    np.testing.assert_allclose(algebra.sandwich(tf.transpose(a), b), outer[0].T @ matrices[1] @ outer[0])
+    assert np.isnan(algebra.inverse_factor(tf.constant(-matrices))).any(axis=(1, 2)).all()
+
+
+def test_a_kernel_from_half_of_the_sites_predicts_as_well(monkeypatch):
+    data, options = toy_training(rows=6, columns=8), job.Method(name="whole-basin")
+    errors = [np.mean((WholeBasin.fit(data, options, map)[1].mean - data.latent) ** 2)]
+    monkeypatch.setattr(basin_gps, "SITES_FOR_KERNEL", 24)
+    errors.append(np.mean((WholeBasin.fit(data, options, map)[1].mean - data.latent) ** 2))
+    assert errors[1] == pytest.approx(errors[0], rel=0.03)
+
+
 def test_the_gibbs_kernel_by_its_formula():
     places = np.random.default_rng(0).random((6, 2))
     kernel = Gibbs(places, np.array([0.3, 0.5]))
@@ -110,9 +134,9 @@ def test_batched_sites_are_dense_gpflow():
     x, y = rows_of(data, frame, data.features)[..., :4], frame.seasons.remove(data.latent, data.months)
     sites = site_gps.SiteData.of(y, data.months, frame.inputs(data.features))
     parameters = single_location.first_guess(3, paper=True) + np.random.default_rng(0).normal(0, 0.4, (3, 10))
-    loss, gradient = sites.step(parameters)[:2]
+    loss, gradient, _, alpha = sites.step(parameters)
     later, grid = months_of((2007, 2007)), np.linspace(-2, 2, 12)
-    time, curves = sites.terms(parameters, later, np.tile(grid, (3, 1)))
+    time, curves = sites.terms(parameters, alpha, later, np.tile(grid, (3, 1)))
     for site in range(3):
         valid = np.isfinite(y[:, site])
         model, variables = stock_site(x[valid, site], y[valid, site], parameters[site])

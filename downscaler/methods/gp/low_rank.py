@@ -14,6 +14,7 @@ import tensorflow as tf
 from numpy.typing import NDArray
 from scipy import linalg, sparse
 
+from downscaler.methods.gp.algebra import inverse_and_log_determinant, sandwich
 from downscaler.methods.gp.device import compiled
 from downscaler.methods.gp.fitting import AdditiveMatern, Fitted, log_parameter, matern
 from downscaler.methods.gp.gibbs import Gibbs
@@ -25,29 +26,23 @@ _MOST_STEPS, _TOLERANCE = 150, 0.05  # in log likelihood
 
 @compiled([2, 2, 2, 2, 2, 2, 1, 0])
 def _solve(months: Any, sites: Any, knots: Any, root_m: Any, root_s: Any, root_k: Any, reduced: Any, noise: Any) -> Any:
-    """The loss of the reduced data, α = (Rᵀ C R + σ² I)⁻¹ ỹ, and the loss's gradients.
+    """The loss of the reduced data, whose covariance is M = Rᵀ C R + σ² I, and its gradients.
 
-    Each block's gradient is R_b W R_bᵀ, with W = ½ (M⁻¹ - α αᵀ). R is lower triangular by blocks, so
-    each block of its rows has only as many columns as it needs.
+    Each block's gradient is R_b W R_bᵀ, with W = ½ (M⁻¹ - α αᵀ) and α = M⁻¹ ỹ. R is lower
+    triangular by blocks, so each block of its rows has only as many columns as it needs.
     """
     size = tf.shape(reduced)[0]
-    identity = tf.eye(size, dtype=tf.float64)
     blocks = ((months, root_m), (sites, root_s), (knots, root_k))
-    covariance = noise * identity
+    covariance = noise * tf.eye(size, dtype=tf.float64)
     for block, root in blocks:
         spare = size - tf.shape(root)[1]
-        covariance += tf.pad(tf.matmul(root, block @ root, transpose_a=True), [[0, spare], [0, spare]])
-    factor = tf.linalg.cholesky(covariance)
-    half = tf.linalg.triangular_solve(factor, identity)
-    inverse = tf.matmul(half, half, transpose_a=True)
+        covariance += tf.pad(sandwich(root, block, transposed=True), [[0, spare], [0, spare]])
+    inverse, log_determinant = inverse_and_log_determinant(covariance)
     alpha = tf.linalg.matvec(inverse, reduced)
-    loss = 0.5 * tf.reduce_sum(reduced * alpha) + tf.reduce_sum(tf.math.log(tf.linalg.diag_part(factor)))
+    loss = 0.5 * (tf.reduce_sum(reduced * alpha) + log_determinant)
     weights = 0.5 * (inverse - alpha[:, None] * alpha)
-    gradients = [
-        tf.matmul(root @ weights[: tf.shape(root)[1], : tf.shape(root)[1]], root, transpose_b=True)
-        for _, root in blocks
-    ]
-    return loss, alpha, *gradients, tf.linalg.trace(weights)
+    gradients = [sandwich(root, weights[: tf.shape(root)[1], : tf.shape(root)[1]]) for _, root in blocks]
+    return loss, *gradients, tf.linalg.trace(weights)
 
 
 class LowRankGPR(Fitted):
@@ -93,10 +88,10 @@ class LowRankGPR(Fitted):
         ]
         parts += [_interpolation(v[month, site], knots) for v, knots in zip(local, self.knots.T, strict=True)]
         design = sparse.hstack(parts, format="csr")
-        gram = (design.T @ design).toarray()
+        self.gram, self.moments = (design.T @ design).toarray(), design.T @ values
         # The indicators are not quite independent; a trace of a ridge spares a pivoted factorisation.
-        root = np.linalg.cholesky(gram + 1e-9 * np.diag(gram.diagonal() + 1))
-        reduced = linalg.solve_triangular(root, design.T @ values, lower=True)
+        root = np.linalg.cholesky(self.gram + 1e-9 * np.diag(self.gram.diagonal() + 1))
+        reduced = linalg.solve_triangular(root, self.moments, lower=True)
         self.count, self.spare_count = len(values), len(values) - len(reduced)
         self.spare_squares = max(values @ values - reduced @ reduced, 0.0)
         # Far more values pin the noise than the kernels, so it starts at its estimate and moves in
@@ -105,7 +100,8 @@ class LowRankGPR(Fitted):
         self._noise_start = max(self.spare_squares / self.spare_count, 1e-4) if pinned else 0.4
         self._noise_unit = 10 / np.sqrt(self.spare_count) if pinned else 1.0
         ends = np.cumsum([0, *target.shape, KNOTS * len(local)])
-        self.roots = [tf.constant(root[first:last, :last]) for first, last in pairwise(ends)]
+        self.parts = [slice(*span) for span in pairwise(ends)]
+        self.roots = [tf.constant(root[part, : part.stop]) for part in self.parts]
         self.reduced = tf.constant(reduced)
 
     @property
@@ -122,7 +118,7 @@ class LowRankGPR(Fitted):
     def maximum_log_likelihood_objective(self) -> Any:
         @tf.custom_gradient
         def reduced_loss(months: Any, sites: Any, knots: Any, noise: Any) -> Any:
-            loss, _, *gradients = _solve(months, sites, knots, *self.roots, self.reduced, noise)
+            loss, *gradients = _solve(months, sites, knots, *self.roots, self.reduced, noise)
             return loss, lambda upstream: [upstream * gradient for gradient in gradients]
 
         noise = self.noise
@@ -134,8 +130,15 @@ class LowRankGPR(Fitted):
 
     def posterior_terms(self, months: NDArray, grids: NDArray) -> tuple[NDArray, NDArray, NDArray]:
         """The posterior mean's site term at all places, time term at `months`, and each input's on its grid."""
-        alpha = _solve(*self._blocks(), *self.roots, self.reduced, self.noise)[1].numpy()
-        of_months, of_sites, of_knots = (root.numpy() @ alpha[: root.shape[1]] for root in self.roots)
+        # Zᵀ K⁻¹ y = (ZᵀZ C + σ² I)⁻¹ Zᵀy, which needs no inverse and no gradient.
+        system = np.hstack(
+            [self.gram[:, part] @ block.numpy() for part, block in zip(self.parts, self._blocks(), strict=True)]
+        )
+        system[np.diag_indices_from(system)] += float(self.noise)
+        weights = linalg.lu_solve(
+            linalg.lu_factor(system.T, overwrite_a=True, check_finite=False), self.moments, trans=1
+        )
+        of_months, of_sites, of_knots = (weights[part] for part in self.parts)
         curves = np.empty(grids.shape)
         curves[~self.is_local] = (
             self.month_kernel.terms(grids[~self.is_local].T, self.month_inputs[:, 1:]).numpy() @ of_months

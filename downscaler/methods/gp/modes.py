@@ -12,6 +12,7 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from downscaler.errors import FitError
+from downscaler.methods.gp.algebra import inverse_factor
 from downscaler.methods.gp.device import compiled
 
 # A weak inverse-gamma prior on each ratio r, worth a tenth of a basis function.
@@ -25,14 +26,12 @@ def _evidence_step(gram: Any, moments: Any, squares: Any, count: Any, blocks: An
     """Log likelihood, posterior and best noise at these ratios, and MacKay's update of them."""
     prior = tf.matmul(ratios, blocks)  # [mode, basis]
     root = tf.sqrt(prior)
-    identity = tf.eye(tf.shape(gram)[0], batch_shape=tf.shape(prior)[:1], dtype=tf.float64)
-    factor = tf.linalg.cholesky(identity + root[:, :, None] * gram * root[:, None, :])
-    inverse = tf.linalg.triangular_solve(factor, identity)
+    inverse = inverse_factor(tf.eye(tf.shape(gram)[0], dtype=tf.float64) + root[:, :, None] * gram * root[:, None, :])
     posterior_root = root[:, :, None] * tf.linalg.matrix_transpose(inverse)
     half = tf.linalg.matvec(posterior_root, moments, transpose_a=True)
     weights = tf.linalg.matvec(posterior_root, half)
     noise = tf.maximum(squares - tf.reduce_sum(half**2, 1), 1e-9 * squares) / count
-    log_determinant = 2 * tf.reduce_sum(tf.math.log(tf.linalg.diag_part(factor)), 1)
+    log_determinant = -2 * tf.reduce_sum(tf.math.log(tf.linalg.diag_part(inverse)), 1)
     likelihood = -0.5 * (count * (tf.math.log(2 * np.pi * noise) + 1) + log_determinant)
     determined = tf.matmul(1 - tf.reduce_sum(inverse**2, 1), blocks, transpose_b=True)
     size = tf.matmul(weights**2, blocks, transpose_b=True) / noise[:, None]

@@ -11,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
+from downscaler.methods.gp.algebra import inverse_and_log_determinant
 from downscaler.methods.gp.device import compiled, memory_for_batches
 from downscaler.methods.gp.fitting import UNIT_GAUSSIAN, UNIT_MATERN
 
@@ -38,8 +39,25 @@ def _input_kernels(parameters: Any, inputs: Any, other_inputs: Any) -> tuple[Any
     return _matern(tf.abs((inputs * scale)[..., None] - (other_inputs * scale)[..., None, :]))
 
 
-def step(parameters: Any, years: Any, inputs: Any, values: Any, present: Any) -> tuple[Any, Any, Any, Any, Any]:
-    """Each site's loss, its gradient ½ tr((K⁻¹ - α αᵀ) ∂K), the average information, α and K⁻¹.
+def _solve(parameters: Any, time: Any, kernels: Any, present: Any) -> tuple[Any, Any]:
+    """K⁻¹, with zeros for the padding, and log |K|."""
+    sites, count, months, _ = tf.unstack(tf.shape(kernels), 4)
+    variances, noise = tf.exp(parameters[:, None, 4 : 4 + count]), tf.exp(parameters[:, 3:4])
+    summed = tf.reshape(variances @ tf.reshape(kernels, (sites, count, -1)), (sites, months, months))
+    both = present[:, :, None] * present[:, None, :]
+    covariance = (time + summed) * both + tf.linalg.diag(noise * present + 1 - present)
+    inverse, log_determinant = inverse_and_log_determinant(covariance)
+    return inverse * both, log_determinant
+
+
+@compiled([2, 2, 3, 2])
+def _inverse(parameters: Any, years: Any, inputs: Any, present: Any) -> Any:
+    time, kernels = _time_kernel(parameters, years, years)[0], _input_kernels(parameters, inputs, inputs)[0]
+    return _solve(parameters, time, kernels, present)[0]
+
+
+def step(parameters: Any, years: Any, inputs: Any, values: Any, present: Any) -> tuple[Any, Any, Any, Any]:
+    """Each site's loss, its gradient ½ tr((K⁻¹ - α αᵀ) ∂K), the average information, and α.
 
     `inputs` are [site, input, month]; the rest are [site, month], with `present` zero for padding.
     """
@@ -47,16 +65,9 @@ def step(parameters: Any, years: Any, inputs: Any, values: Any, present: Any) ->
     variances, noise = tf.exp(parameters[:, 4 : 4 + count]), tf.exp(parameters[:, 3:4])
     time, by_periodic, by_slow = _time_kernel(parameters, years, years)
     kernels, by_lengthscale = _input_kernels(parameters, inputs, inputs)
-    summed = tf.reshape(variances[:, None] @ tf.reshape(kernels, (sites, count, -1)), (sites, months, months))
-    both = present[:, :, None] * present[:, None, :]
-    factor = tf.linalg.cholesky((time + summed) * both + tf.linalg.diag(noise * present + 1 - present))
-    half = tf.linalg.triangular_solve(factor, tf.linalg.diag(present))
-    inverse = tf.matmul(half, half, transpose_a=True)
+    inverse, log_determinant = _solve(parameters, time, kernels, present)
     alpha = tf.linalg.matvec(inverse, values)
-    loss = tf.reduce_sum(
-        0.5 * (values * alpha + present * np.log(2 * np.pi)) + tf.math.log(tf.linalg.diag_part(factor)), 1
-    )
-
+    loss = 0.5 * (tf.reduce_sum(values * alpha + present * np.log(2 * np.pi), 1) + log_determinant)
     flat_inverse = tf.reshape(inverse, (sites, -1, 1))
     traces, pushes = [], []  # tr(K⁻¹ ∂K) and ∂K α
     derivatives = (
@@ -75,7 +86,7 @@ def step(parameters: Any, years: Any, inputs: Any, values: Any, present: Any) ->
     pushes.insert(3, (noise * alpha)[:, None])
     push = tf.concat(pushes, 1)
     gradient = 0.5 * (tf.concat(traces, 1)[..., 0] - tf.linalg.matvec(push, alpha))
-    return loss, gradient, 0.5 * tf.matmul(push @ inverse, push, transpose_b=True), alpha, inverse
+    return loss, gradient, 0.5 * tf.matmul(push @ inverse, push, transpose_b=True), alpha
 
 
 _step = compiled([2, 2, 3, 2, 2])(step)
@@ -122,14 +133,14 @@ class SiteData:
         ]
 
     def step(self, parameters: NDArray) -> list[NDArray]:
-        return [part.numpy() for part in _step(parameters, self.years, self.inputs, self.values, self.present)[:4]]
+        return [part.numpy() for part in _step(parameters, self.years, self.inputs, self.values, self.present)]
 
     def inverse(self, parameters: NDArray) -> NDArray:
-        return _step(parameters, self.years, self.inputs, self.values, self.present)[4].numpy()
+        return _inverse(parameters, self.years, self.inputs, self.present).numpy()
 
-    def terms(self, parameters: NDArray, months: NDArray, grids: NDArray) -> tuple[NDArray, NDArray]:
+    def terms(self, parameters: NDArray, alpha: NDArray, months: NDArray, grids: NDArray) -> tuple[NDArray, NDArray]:
         """The posterior mean's time term [site, month] and input terms [site, input, point]."""
-        alpha, copies = self.step(parameters)[3], len(parameters)
+        copies = len(parameters)
         time, curves = _terms(
             parameters,
             self.years,
@@ -141,23 +152,31 @@ class SiteData:
         return time.numpy(), curves.numpy()
 
 
-def minimise(evaluate: Any, start: NDArray, prior: Prior) -> tuple[NDArray, NDArray]:
-    """Levenberg-Marquardt steps for each row of `start`. Returns the parameters and their losses."""
+def minimise(evaluate: Any, start: NDArray, prior: Prior) -> list[NDArray]:
+    """Levenberg-Marquardt steps for each row of `start`.
+
+    `evaluate` gives the loss, gradient and information, and may give more. Returns the parameters, then the
+    loss and that more at them.
+    """
 
     def penalised(parameters: NDArray) -> list[NDArray]:
-        loss, gradient, information = evaluate(parameters)[:3]
+        loss, gradient, information, *more = evaluate(parameters)
         pull = prior.precision * (parameters - prior.mean)
         curvature = np.diag(np.broadcast_to(prior.precision, start.shape[1:]))
-        return [loss + 0.5 * (pull * (parameters - prior.mean)).sum(axis=1), gradient + pull, information + curvature]
+        return [
+            loss + 0.5 * (pull * (parameters - prior.mean)).sum(axis=1),
+            gradient + pull,
+            information + curvature,
+            *more,
+        ]
 
     parameters, damping = start, np.full(len(start), 0.3)
     state = penalised(parameters)
     active = np.isfinite(state[0])
     for _ in range(_MOST_STEPS):
-        loss, gradient, information = map(np.nan_to_num, state)
-        move = -np.linalg.solve(information + damping[:, None, None] * np.eye(start.shape[1]), gradient[..., None])[
-            ..., 0
-        ]
+        loss, gradient, information = map(np.nan_to_num, state[:3])
+        damped = information + damping[:, None, None] * np.eye(start.shape[1])
+        move = -np.linalg.solve(damped, gradient[..., None])[..., 0]
         active &= -(gradient * move).sum(axis=1) > _TOLERANCE
         if not active.any():
             break
@@ -167,4 +186,4 @@ def minimise(evaluate: Any, start: NDArray, prior: Prior) -> tuple[NDArray, NDAr
         damping = np.where(better, np.maximum(damping / 3, 0.02), damping * 6)
         parameters = np.where(better[:, None], trial, parameters)
         state = [np.where(better, new.T, old.T).T for new, old in zip(found, state, strict=True)]
-    return parameters, state[0]
+    return [parameters, state[0], *state[3:]]

@@ -29,7 +29,7 @@ from downscaler.pipeline.session import JobLike, Options, Session, open_session
 
 DEFAULT_FOLDS = 5  # where a job has no test years
 LEAST_MEMBERS, MOST_MEMBERS = 20, 200  # fewer span no 90% interval, and more change no score
-_VALUES_AT_ONCE = 2 * 10**7
+_VALUES_AT_ONCE, _LEAST_CHUNKS = 2 * 10**7, 2  # a chunk is a task
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,8 @@ def _layout(session: Session, masks: list[NDArray]) -> tuple[MemberArray, NDArra
     record, draws = session.observations.target, hindcast_members(session.job)
     scored = record.months[np.any(masks, axis=0)]
     axis = np.arange(scored[0], scored[-1] + 1)
-    most_months = 12 * max(1, _VALUES_AT_ONCE // (12 * draws * len(record.sites)))
+    years = min(_VALUES_AT_ONCE // (12 * draws * len(record.sites)), -(-len(axis) // (12 * _LEAST_CHUNKS)))
+    most_months = 12 * max(1, years)
     return MemberArray("hindcast.zarr/pr", len(axis), record.sites.shape, most_months), axis, draws
 
 

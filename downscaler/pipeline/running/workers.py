@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack
 from functools import cached_property
+from itertools import cycle
 from typing import Any
 
 from downscaler.errors import RunError
@@ -93,16 +94,19 @@ class Workers(ExitStack):
         self, function: Callable[[Any], Any], items: Sequence[Any], names: Sequence[str], fitting: bool | None
     ) -> Iterator[tuple[int, Outcome]]:
         client, present = self._client, self._wait_for_workers()
-        preferred = [w for w in present if self.devices.get(w, "").startswith("GPU") == fitting]
-        # A preference, not a resource: a task that needs what no worker has would wait for ever.
-        placement = {"workers": preferred, "allow_other_workers": True} if 0 < len(preferred) < len(present) else {}
+        preferred = [w for w in present if self.devices.get(w, "").startswith("GPU") == fitting] or present
         # The function's data travels once, as a task, so that the scheduler can send it again.
         shared = client.submit(_Held(function), key=f"share-{uuid.uuid4().hex}")
+        # Dask would queue every task on the worker that holds that data, so they are dealt out. This is a
+        # preference, not a resource: a task that needs what no worker has would wait for ever.
+        futures = [
+            client.submit(
+                _perform_held, shared, _Held(item), code_version(), key=(name, uuid.uuid4().hex), workers=[worker],
+                allow_other_workers=True,
+            )
+            for item, name, worker in zip(items, names, cycle(preferred))
+        ]  # fmt: skip
         done: queue.SimpleQueue = queue.SimpleQueue()
-        futures = client.map(
-            _perform_held, [shared] * len(items), [_Held(item) for item in items], version=code_version(),
-            key=[(name, uuid.uuid4().hex) for name in names], **placement,
-        )  # fmt: skip
         try:
             for position, future in enumerate(futures):
                 future.add_done_callback(lambda _, position=position: done.put(position))
