@@ -8,7 +8,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from downscaler.errors import InputError
-from downscaler.inputs.fields import AbsentError, list_paths, read_field
+from downscaler.inputs.fields import AbsentError, Contents, list_paths, read_field
 from downscaler.inputs.request import Request
 from downscaler.variables import DERIVED_FROM
 
@@ -20,16 +20,18 @@ def dew_point(specific_humidity: NDArray, pressure: NDArray) -> NDArray:
     return 273.15 + 243.5 * logarithm / (17.67 - logarithm)
 
 
-def read_variable(paths_of: Callable[[str], Sequence[str]], request: Request) -> xr.DataArray:
+def read_variable(
+    paths_of: Callable[[str], Sequence[str]], request: Request, contents: Contents | None = None
+) -> xr.DataArray:
     """`paths_of` gives the files in which to look for a variable."""
     try:
-        return read_field(paths_of(request.variable), request)
+        return read_field(paths_of(request.variable), request, contents)
     except AbsentError as absent:
         if request.variable != "tdps":
             raise
         try:
             humidity, pressure = (
-                read_field(paths_of(name), replace(request, variable=name, units=None, name=None))
+                read_field(paths_of(name), replace(request, variable=name, units=None, name=None), contents)
                 for name in DERIVED_FROM["tdps"]
             )
         except AbsentError:

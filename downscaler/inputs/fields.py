@@ -1,6 +1,6 @@
 """One variable from gridded files, as a clean monthly field."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -18,25 +18,28 @@ from downscaler.variables import VARIABLES, believable_range, names_of
 
 LEVEL_NAMES = ("plev", "level", "pressure_level", "lev", "isobaricinhpa")
 
+Contents = dict[str, dict[str, str]]  # by file: the variables, and their standard names
+
 
 class AbsentError(InputError):
     """None of the files holds the variable."""
 
 
-def read_field(paths: Sequence[str], request: Request) -> xr.DataArray:
+def read_field(paths: Sequence[str], request: Request, contents: Contents | None = None) -> xr.DataArray:
     """Monthly means on `(time, lat, lon)`, or `(time, y, x)` if the grid is curvilinear.
 
     Files that lack the variable are passed over. The attribute `credits` holds what each file
-    says of its origin and licence.
+    says of its origin and licence. Reads that share `contents` open only the files that they need.
     """
     pieces: list[Piece] = []
-    others: set[str] = set()
+    contents = {} if contents is None else contents
     for path in paths:
-        with open_datasets(path) as datasets:
-            for dataset in datasets:
-                others |= set(map(str, dataset.data_vars))
-                pieces += _pieces(dataset, request, path)
+        if path not in contents or _name_in(contents[path], request):
+            with open_datasets(path) as datasets:
+                contents[path] = {name: standard for dataset in datasets for name, standard in _names(dataset).items()}
+                pieces += filter(None, (_piece(dataset, request, path) for dataset in datasets))
     if not pieces:
+        others = {name for path in paths for name in contents[path]}
         raise AbsentError(
             f"{list_paths(paths) or 'reanalysis.paths'}: found no {request}, only "
             f"{', '.join(sorted(others)) or 'nothing'}. Add a file that holds it, or give its name in "
@@ -44,7 +47,7 @@ def read_field(paths: Sequence[str], request: Request) -> xr.DataArray:
         )
     step = typical_step(np.concatenate([piece.field.days for piece in pieces]))
     if step < 27 and not request.step_days and any(len(piece.field.days) == 1 for piece in pieces):
-        return read_field(paths, replace(request, step_days=step))
+        return read_field(paths, replace(request, step_days=step), contents)
     return join(pieces, str(request))
 
 
@@ -52,21 +55,28 @@ def list_paths(paths: Sequence[str]) -> str:
     return ", ".join(paths[:2]) + (f" and {len(paths) - 2} more" if len(paths) > 2 else "")
 
 
-def _pieces(dataset: xr.Dataset, request: Request, path: str) -> Iterator[Piece]:
-    names = {request.name.lower()} if request.name else names_of(request.variable)
-    standard_name = VARIABLES[request.variable].standard_name
-    matches = [name for name in dataset.data_vars if str(name).lower() in names]
-    if not matches and standard_name and not request.name:
-        matches = list(dataset.filter_by_attrs(standard_name=standard_name).data_vars)
-    # Where a download holds both `tp` and a mean rate, they are the same quantity.
-    for name in matches[:1]:
-        where = f"{path}, variable '{name}'"
-        array = _at_level(dataset[name], request)
-        if array is None or _is_orography(array, request):
-            continue
-        field = read_monthly(dataset, array, request, where)
-        if _is_believable(field.values, request, where, level_known="level" in array.attrs):
-            yield Piece(path, credit_of(dataset), field)
+def _names(dataset: xr.Dataset) -> dict[str, str]:
+    return {str(name): str(dataset.variables[name].attrs.get("standard_name")) for name in dataset.data_vars}
+
+
+def _name_in(held: dict[str, str], request: Request) -> str | None:
+    """Where a download holds both `tp` and a mean rate, they are the same quantity, and the first serves."""
+    wanted = {request.name.lower()} if request.name else names_of(request.variable)
+    matches = [name for name in held if name.lower() in wanted]
+    if not request.name:
+        matches += [name for name in held if held[name] == (VARIABLES[request.variable].standard_name or None)]
+    return next(iter(matches), None)
+
+
+def _piece(dataset: xr.Dataset, request: Request, path: str) -> Piece | None:
+    name = _name_in(_names(dataset), request)
+    array = None if name is None else _at_level(dataset[name], request)
+    if array is None or _is_orography(array, request):
+        return None
+    where = f"{path}, variable '{name}'"
+    field = read_monthly(dataset, array, request, where)
+    believable = _is_believable(field.values, request, where, level_known="level" in array.attrs)
+    return Piece(path, credit_of(dataset), field) if believable else None
 
 
 def _is_orography(array: xr.DataArray, request: Request) -> bool:

@@ -16,7 +16,7 @@ from downscaler.methods.regimes import memberships
 from downscaler.randomness import stream
 
 MOST_SITES = 4000  # in one GP, whose site block is dense
-SITES_FOR_KERNEL = 500  # a step's cost is cubic in them, and more hardly move the few parameters
+SITES_FOR_KERNEL = 400  # a step's cost is cubic in them, and more hardly move the few parameters
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,10 @@
 """The GPflow models. Importing this starts TensorFlow, so only fitting does, on a worker."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import check_shapes
 
 # TensorFlow reads these once, as it starts. A worker has one core and shares its GPU.
 for _name, _value in {
@@ -11,3 +15,19 @@ for _name, _value in {
     "TF_NUM_INTEROP_THREADS": "1",
 }.items():
     os.environ.setdefault(_name, _value)
+
+
+@contextmanager
+def _without_notices() -> Iterator[None]:
+    """TensorFlow's wheel reports errors about CUDA that are none, before it reads its log level."""
+    with open(os.devnull, "w") as nowhere, open(os.dup(2), "w") as stderr:  # noqa: PTH123 - a descriptor
+        os.dup2((nowhere if os.environ["TF_CPP_MIN_LOG_LEVEL"] == "3" else stderr).fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(stderr.fileno(), 2)
+
+
+# Parsing GPflow's shape annotations would take a quarter of its import.
+with _without_notices(), check_shapes.disable_check_shapes():
+    import gpflow  # noqa: F401

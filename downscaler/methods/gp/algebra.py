@@ -50,4 +50,9 @@ def _inverse_factor(matrices: NDArray) -> NDArray:
 
 
 def _gram(factors: NDArray) -> NDArray:
-    return factors.swapaxes(-1, -2) @ factors
+    """Fᵀ F of lower triangular matrices."""
+    grams = np.array(factors, order="C")
+    for gram in grams.reshape(-1, *grams.shape[-2:]):
+        lapack.dlauum(gram.T, overwrite_c=True)
+        gram += np.tril(gram, -1).T
+    return grams

@@ -16,32 +16,37 @@ from scipy import linalg, sparse
 
 from downscaler.methods.gp.algebra import inverse_and_log_determinant, sandwich
 from downscaler.methods.gp.device import compiled
-from downscaler.methods.gp.fitting import AdditiveMatern, Fitted, log_parameter, matern
+from downscaler.methods.gp.fitting import Fitted
 from downscaler.methods.gp.gibbs import Gibbs
+from downscaler.methods.gp.kernels import AdditiveMatern, log_parameter, matern
 
 KNOTS = 64
 _PRIOR_SPREAD = 0.7  # of a log lengthscale in the anomaly form; the paper's has no priors
 _MOST_STEPS, _TOLERANCE = 150, 0.05  # in log likelihood
 
 
-@compiled([2, 2, 2, 2, 2, 2, 1, 0])
+@compiled([2, 2, 2, 1, 2, 2, 1, 0])
 def _solve(months: Any, sites: Any, knots: Any, root_m: Any, root_s: Any, root_k: Any, reduced: Any, noise: Any) -> Any:
     """The loss of the reduced data, whose covariance is M = Rᵀ C R + σ² I, and its gradients.
 
     Each block's gradient is R_b W R_bᵀ, with W = ½ (M⁻¹ - α αᵀ) and α = M⁻¹ ỹ. R is lower
     triangular by blocks, so each block of its rows has only as many columns as it needs.
+    That of the months is diagonal.
     """
     size = tf.shape(reduced)[0]
-    blocks = ((months, root_m), (sites, root_s), (knots, root_k))
-    covariance = noise * tf.eye(size, dtype=tf.float64)
-    for block, root in blocks:
-        spare = size - tf.shape(root)[1]
-        covariance += tf.pad(sandwich(root, block, transposed=True), [[0, spare], [0, spare]])
+
+    def padded(corner: Any) -> Any:
+        return tf.pad(corner, [[0, size - tf.shape(corner)[0]]] * 2)
+
+    both_months = root_m[:, None] * root_m
+    covariance = padded(both_months * months) + padded(sandwich(root_s, sites, transposed=True))
+    covariance += sandwich(root_k, knots, transposed=True) + noise * tf.eye(size, dtype=tf.float64)
     inverse, log_determinant = inverse_and_log_determinant(covariance)
     alpha = tf.linalg.matvec(inverse, reduced)
     loss = 0.5 * (tf.reduce_sum(reduced * alpha) + log_determinant)
     weights = 0.5 * (inverse - alpha[:, None] * alpha)
-    gradients = [sandwich(root, weights[: tf.shape(root)[1], : tf.shape(root)[1]]) for _, root in blocks]
+    of_months, of_sites = (weights[:end, :end] for end in (tf.shape(root_m)[0], tf.shape(root_s)[1]))
+    gradients = both_months * of_months, sandwich(root_s, of_sites), sandwich(root_k, weights)
     return loss, *gradients, tf.linalg.trace(weights)
 
 
@@ -101,7 +106,8 @@ class LowRankGPR(Fitted):
         self._noise_unit = 10 / np.sqrt(self.spare_count) if pinned else 1.0
         ends = np.cumsum([0, *target.shape, KNOTS * len(local)])
         self.parts = [slice(*span) for span in pairwise(ends)]
-        self.roots = [tf.constant(root[part, : part.stop]) for part in self.parts]
+        self.roots = [tf.constant(root.diagonal()[self.parts[0]])]
+        self.roots += [tf.constant(root[part, : part.stop]) for part in self.parts[1:]]
         self.reduced = tf.constant(reduced)
 
     @property

@@ -13,15 +13,10 @@ from numpy.typing import NDArray
 
 from downscaler.methods.gp.algebra import inverse_and_log_determinant
 from downscaler.methods.gp.device import compiled, memory_for_batches
-from downscaler.methods.gp.fitting import UNIT_GAUSSIAN, UNIT_MATERN
+from downscaler.methods.gp.kernels import UNIT_GAUSSIAN, matern_and_slope
 
 _MOST_STEPS, _TOLERANCE, _LONGEST_STEP = 30, 0.05, 1.5
 _LOWEST, _HIGHEST = -13.0, 8.0
-
-
-def _matern(distance: Any) -> tuple[Any, Any]:
-    """The kernel, and the factor that turns it into its derivative by the log lengthscale."""
-    return UNIT_MATERN.K_r(distance), 3 * distance * distance / (1 + np.sqrt(3) * distance)
 
 
 def _time_kernel(parameters: Any, years: Any, other_years: Any) -> tuple[Any, Any, Any]:
@@ -29,14 +24,14 @@ def _time_kernel(parameters: Any, years: Any, other_years: Any) -> tuple[Any, An
     variance, periodic, slow = (tf.exp(parameters[:, index, None, None]) for index in range(3))
     phases = [tf.stack([tf.cos(2 * np.pi * t), tf.sin(2 * np.pi * t)], -1) for t in (years, other_years)]
     sine_squared = (1 - tf.matmul(*phases, transpose_b=True)) * (0.5 / periodic**2)
-    decay, by_slow = _matern(tf.abs(years[:, :, None] - other_years[:, None, :]) / slow)
+    decay, by_slow = matern_and_slope(tf.abs(years[:, :, None] - other_years[:, None, :]) / slow)
     return variance * UNIT_GAUSSIAN.K_r2(sine_squared) * decay, sine_squared, by_slow
 
 
 def _input_kernels(parameters: Any, inputs: Any, other_inputs: Any) -> tuple[Any, Any]:
     """[site, input, month, month], without their variances."""
     scale = tf.exp(-parameters[:, 4 + tf.shape(inputs)[1] :, None])
-    return _matern(tf.abs((inputs * scale)[..., None] - (other_inputs * scale)[..., None, :]))
+    return matern_and_slope(tf.abs((inputs * scale)[..., None] - (other_inputs * scale)[..., None, :]))
 
 
 def _solve(parameters: Any, time: Any, kernels: Any, present: Any) -> tuple[Any, Any]:

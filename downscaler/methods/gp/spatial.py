@@ -9,7 +9,8 @@ import tensorflow_probability as tfp
 from numpy.typing import NDArray
 from scipy import linalg
 
-from downscaler.methods.gp.fitting import Fitted, log_parameter
+from downscaler.methods.gp.fitting import Fitted
+from downscaler.methods.gp.kernels import log_parameter
 
 
 class MetricMatern(gpflow.kernels.Kernel):

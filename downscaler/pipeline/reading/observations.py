@@ -14,7 +14,7 @@ from downscaler.grids.correction import corrected
 from downscaler.grids.regrid import CoarseField, coarsen, coarsen_target, require_like_target
 from downscaler.grids.terrain import read_orography, terrain_at
 from downscaler.inputs.derived import read_variable
-from downscaler.inputs.fields import AbsentError
+from downscaler.inputs.fields import AbsentError, Contents
 from downscaler.inputs.files import expand
 from downscaler.inputs.indices import is_index_file, read_index
 from downscaler.inputs.request import Request
@@ -75,6 +75,7 @@ class _Reader:
     def __init__(self, job: Job, record: Record | None, home: CoarseGrid, regridder: str, cache: Cache) -> None:
         self.job, self.record, self.home, self.regridder, self.cache = job, record, home, regridder, cache
         self.years = job.periods.fitted[0] - 2, job.periods.fitted[-1]  # lags reach two years back
+        self.contents: Contents = {}
         self.fields: dict[tuple, CoarseField] = {}
 
     def read(self, predictor: Predictor) -> list[ObservedPredictor]:
@@ -115,7 +116,7 @@ class _Reader:
             source.variable, source.level, source.grid.whole_cells, self.years, predictor.units, predictor.name
         )
         try:
-            field = read_variable(lambda _: paths, request)
+            field = read_variable(lambda _: paths, request, self.contents)
         except AbsentError:
             if source.variable != "pr" or predictor.path or self.record is None:
                 raise
