@@ -1,9 +1,11 @@
 """The command line. It parses, calls the package's function of the same name, and prints."""
 
+import gc
 import os
 import signal
 import sys
 import traceback
+from itertools import pairwise
 from types import FrameType
 
 from downscaler.errors import FitError, InputError, RunError
@@ -24,6 +26,7 @@ def main() -> None:
     """Exit status: 0 done, 2 bad job or input, 1 anything else."""
     from downscaler.cli.commands import app
 
+    gc.set_threshold(50_000)  # the default collects over and over during the imports
     for name in (signal.SIGINT, signal.SIGTERM):
         signal.signal(name, _stop)
     try:
@@ -34,10 +37,19 @@ def main() -> None:
         _fail("Stopped. Run the same command again to resume.", 1)
     except (FitError, RunError, OSError) as error:
         _fail(str(error), 1)
+    finally:
+        gc.freeze()  # spares the last collection
 
 
 def _fail(message: str, status: int) -> None:
+    from downscaler.pipeline.running.progress import Progress
+
     if os.environ.get("DOWNSCALER_TRACEBACK"):
         traceback.print_exc()
-    print(*(f"error: {line}" for line in message.splitlines()), sep="\n", file=sys.stderr)
+    as_json = "--log=json" in sys.argv or ("--log", "json") in pairwise(sys.argv)
+    for line in message.splitlines():
+        if as_json:
+            Progress("json").say(line, error=True)
+        else:
+            print(f"error: {line}", file=sys.stderr)
     sys.exit(status)

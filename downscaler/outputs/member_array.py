@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-import dask.array
 import numpy as np
 import xarray as xr
 from numcodecs import Blosc
@@ -33,6 +32,8 @@ class MemberArray:
 
     def placeholder(self, count: int, dims: tuple[str, ...], attrs: dict[str, Any]) -> xr.Variable:
         """For `write_store`, which writes its metadata and none of its chunks."""
+        import dask.array
+
         chunks = (1, self.chunk_months, *self.frame)
         nothing = dask.array.empty((count, self.months, *self.frame), chunks=-1, dtype=np.float32)
         return xr.Variable(dims, nothing, attrs, {"chunks": chunks, "compressors": (_CODEC,), "_FillValue": np.nan})

@@ -4,8 +4,6 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import check_shapes
-
 # TensorFlow reads these once, as it starts. A worker has one core and shares its GPU.
 for _name, _value in {
     "TF_CPP_MIN_LOG_LEVEL": "3",
@@ -28,6 +26,8 @@ def _without_notices() -> Iterator[None]:
             os.dup2(stderr.fileno(), 2)
 
 
-# Parsing GPflow's shape annotations would take a quarter of its import.
-with _without_notices(), check_shapes.disable_check_shapes():
-    import gpflow  # noqa: F401
+with _without_notices():
+    import check_shapes
+
+    with check_shapes.disable_check_shapes():  # parsing its annotations would take a quarter of GPflow's import
+        import gpflow  # noqa: F401

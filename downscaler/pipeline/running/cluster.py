@@ -15,8 +15,11 @@ from downscaler.pipeline.running.tasks import visible_gpus
 
 DASHBOARD = "127.0.0.1:8787"  # Dask's own default listens on every interface
 _MOST_DEFAULT_WORKERS = 16
-# A terminal sends Ctrl-C to the workers too, but it is the job that closes them.
-_IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
+_WORKER_START = """
+import gc, signal
+signal.signal(signal.SIGINT, signal.SIG_IGN)  # a terminal sends Ctrl-C here too, but the job closes the workers
+gc.set_threshold(50_000)  # the default spends a fifth of TensorFlow's import on collecting
+"""
 _CONFIG = {
     "distributed.admin.large-graph-warning-threshold": "2 GB",
     # Fits hold the interpreter for long stretches; that is no fault.
@@ -45,7 +48,7 @@ def local_client(workers: int | None, dashboard: str | None) -> Iterator[distrib
                 card = gpus[number] if number < len(gpus) else ""
                 options = cluster.new_spec["options"] | {
                     "env": {"CUDA_VISIBLE_DEVICES": card},
-                    "preload": _IGNORE_CTRL_C,
+                    "preload": _WORKER_START,
                 }
                 cluster.worker_spec[number] = cluster.new_spec | {"options": options}
             cluster.scale(count)
