@@ -4,10 +4,8 @@ Both sides get both cores: stock GPflow as threads, `downscaler` as its default 
 """
 
 import multiprocessing
-import os
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial, reduce
-from operator import add
+from functools import partial
 
 import numpy as np
 
@@ -49,17 +47,9 @@ def training(sites=SITES, years=35, seed=7):
 
 
 def stock_fit(x, y, spatial):
-    import gpflow
+    from benchmarks.peers.stock_gpflow import additive
 
-    k = gpflow.kernels
-    periodic = k.Periodic(k.SquaredExponential(active_dims=[0]), period=1.0)
-    gpflow.set_trainable([periodic.period, periodic.base_kernel.variance], False)
-    terms = [periodic * k.Matern32(active_dims=[0]), *(k.Matern32(active_dims=[d]) for d in range(1, 5))]
-    terms += [k.Matern32(lengthscales=[1.0, 1.0], active_dims=[5, 6])] * spatial
-    model = gpflow.models.GPR((x, y[:, None]), reduce(add, terms))
-    # Left to converge, the basin's fit runs for more than nine minutes; the limit favours it.
-    options = {"maxiter": 50} if spatial else {}
-    return gpflow.optimizers.Scipy().minimize(model.training_loss, model.trainable_variables, options=options).fun
+    return float(additive(x, y, spatial=spatial).training_loss())
 
 
 def table(data, by_site):
@@ -70,7 +60,6 @@ def table(data, by_site):
 
 
 def stock():
-    os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
     import gpflow  # noqa: F401 - its import is not timed
 
     data = training()

@@ -3,12 +3,13 @@
     python -m benchmarks.gpu FOLDER
 
 A GPU host can then time and check them without TensorFlow. The CPU times printed here are of the
-same steps as plain TensorFlow graphs on all of this machine's cores.
+same steps as a CPU worker runs them, but on all of this machine's cores.
 """
 
 import os
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -29,8 +30,9 @@ def export(folder, name, function, *arguments):
     plain = tf.function(function, autograph=False)
     expected = plain(*tensors)
     show(f"{name} on the CPU, ms", 1e3 * best_of(2, plain, *tensors))
-    compiled = tf.function(function, jit_compile=True, autograph=False)
-    (folder / f"{name}.mlir").write_text(compiled.experimental_get_compiler_ir(*tensors)(stage="stablehlo"))
+    with mock.patch("downscaler.methods.gp.device.has_gpu", return_value=True):
+        compiled = tf.function(function, jit_compile=True, autograph=False)
+        (folder / f"{name}.mlir").write_text(compiled.experimental_get_compiler_ir(*tensors)(stage="stablehlo"))
     np.savez_compressed(folder / f"{name}-inputs.npz", *tensors)
     np.savez_compressed(folder / f"{name}-expected.npz", *expected)
 
@@ -51,6 +53,11 @@ if __name__ == "__main__":
     _, y, frame = table(data, by_site=True)
     sites = site_gps.SiteData.of(y, data.months, frame.inputs(data.features))
     start = np.tile(single_location.first_guess(4, paper=True), (len(sites.rows), 1))
+    batches = sites.batches()
+    show(
+        "single-location in a CPU's batches, ms",
+        1e3 * best_of(2, lambda: [b.step(start[: len(b.rows)]) for b in batches]),
+    )
     export(
         folder,
         "single-location",

@@ -62,6 +62,19 @@ def south_brazil(scratch):
         show("  with the thresholds scaled by that trend", yearly.mean(), least=nominal - error, most=nominal + error)
 
 
+def thresholds(scratch):
+    """Five folds within the training years, so that the thresholds come from 22 to 28 years."""
+    alps = downscaler.load_job(shared() / "cases/alps-ssp370.yaml", output=scratch)
+    for name, job in (("South Brazil", brazil(scratch)), ("Alps", alps)):
+        within_training = {"periods.test": None, "periods.reference": None}
+        with open_session(job, None, settings=within_training, log="none") as session:
+            folds = score(session, session.job.method, held_out_masks(session, 5), None).folds
+        for part in ("training", "held_out"):
+            records = [(getattr(fold, part), fold.thresholds["wet99"]) for fold in folds]
+            passed = np.concatenate([record.values > level[record.months % 12] for record, level in records])
+            show(f"{name}: share of {part} months past wet99", passed.mean())
+
+
 def reference_period(scratch):
     for case in ("uib-ssp", "alps-ssp370"):
         job = downscaler.load_job(shared() / f"cases/{case}.yaml", output=scratch / case)
@@ -81,6 +94,6 @@ def reference_period(scratch):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        for part in (cross_validation, south_brazil, reference_period):
+        for part in (cross_validation, south_brazil, thresholds, reference_period):
             part(Path(folder))
     finish()

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import shapely
 import xarray as xr
 from ruamel.yaml import YAML
 
 import downscaler
+from downscaler.inputs.catalog import descriptor
 from downscaler.inputs.outlines import share_inside
 from downscaler.inputs.sites import Sites
 from downscaler.sample.write import OUTLINE, write_world
@@ -69,3 +71,19 @@ def _split(path, count):
 
 def last_log(path):
     return json.loads(max(Path(downscaler.load_job(path).output, "logs").iterdir()).read_text())
+
+
+def remote_catalog(folder, rows):
+    """A catalog like Pangeo's, of stores that are never opened."""
+    facets = {
+        "source_id": [f"Model-{number}" for number in range(rows // 5000)],
+        "experiment_id": ["historical", "ssp126", "ssp245", "ssp370", "ssp585", *(f"other{n}" for n in range(5))],
+        "member_id": [f"r{number}i1p1f1" for number in range(1, 21)],
+        "variable_id": ["pr", "tas", "prw", "zg", *(f"other{number}" for number in range(21))],
+    }
+    table = pd.MultiIndex.from_product(facets.values(), names=list(facets)).to_frame(index=False)
+    table = table.assign(table_id="Amon", grid_label="gn", version="20200101")
+    table["path"] = "s3://bucket/CMIP6/" + table["source_id"].str.cat(table.iloc[:, 1:], sep="/")
+    table.to_csv(folder / "rows.csv", index=False)
+    (folder / "catalog.json").write_text(json.dumps(descriptor("models") | {"catalog_file": "rows.csv"}))
+    return folder / "catalog.json"

@@ -1,8 +1,7 @@
 """The errors that users can put right themselves."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from difflib import get_close_matches
 
 
 class InputError(Exception):
@@ -15,16 +14,6 @@ class FitError(Exception):
 
 class RunError(Exception):
     """A cluster or a remote service that cannot do the work."""
-
-
-def suggest(word: str, known: Iterable[str]) -> str:
-    """A sentence offering the nearest known word, or else all of them."""
-    choices = sorted(known)
-    by_lower_case = {choice.lower(): choice for choice in choices}
-    nearest = get_close_matches(word.lower(), by_lower_case, n=1)
-    if nearest:
-        return f"Did you mean '{by_lower_case[nearest[0]]}'?"
-    return f"Choose from: {', '.join(choices[:40]) or 'nothing'}."
 
 
 class Problems:

@@ -54,3 +54,11 @@ def on_time_axis(values: NDArray, months: NDArray, axis: NDArray) -> NDArray:
     padded = np.full((len(axis), *values.shape[1:]), np.nan, dtype=np.float32)
     padded[np.isin(axis, months)] = values[np.isin(months, axis)]
     return padded
+
+
+def by_year(values: NDArray, months: NDArray, fill: float = 0) -> NDArray:
+    """[month, ...] to [year, 12, ...], over the years that have any month."""
+    years, row = np.unique(months // 12, return_inverse=True)
+    table = np.full((len(years), 12, *values.shape[1:]), fill, dtype=values.dtype)
+    table[row, months % 12] = values
+    return table

@@ -17,7 +17,7 @@ from scipy import sparse
 from downscaler.analysis.members import Sampler
 from downscaler.analysis.model import Model
 from downscaler.metrics.groups import by_season, monthly_mean
-from downscaler.months import SEASON_OF_MONTH, Years, within
+from downscaler.months import SEASON_OF_MONTH, Years, by_year, within
 from downscaler.predictors.features import Features
 from downscaler.storage import Array
 from downscaler.variables import LARGEST_PRECIPITATION_RATIO
@@ -90,15 +90,15 @@ class _Solver:
     def __init__(self, model: Model, features: Features, windows: list[Years], present: int) -> None:
         self.model, self.present = model, present
         self.months = features.months
-        self.years, self.row = np.unique(self.months // 12, return_inverse=True)
+        self.years = np.unique(self.months // 12)
         self.knots = np.mean(windows, axis=1)
         inside = np.array([within(12 * self.years, window) for window in windows], dtype=np.float32)
         self.averages = inside / inside.sum(axis=1, keepdims=True)
         latent = model.emulator.given(features)
         in_present = within(self.months, windows[present])
         self.centre = np.nan_to_num(monthly_mean(latent.mean[in_present], self.months[in_present]))
-        self.latent_anomaly = self._by_year(latent.mean) - self.centre
-        self.latent_spread = self._by_year(latent.spread)
+        self.latent_anomaly = by_year(latent.mean, self.months) - self.centre
+        self.latent_spread = by_year(latent.spread, self.months)
         self.fitted = np.isin(np.arange(12), model.setting.calendar_months)[:, None]
         sites, (cells, self.cell_of_site) = model.sites, model.cells
         self.to_sites = model.setting.home.interpolation(sites.lat, sites.lon, cells)
@@ -107,7 +107,7 @@ class _Solver:
 
     def solve(self, own_pr: NDArray) -> Adjustment:
         present = self.model.setting.present
-        mean_change, spread_change = self._own_change(self._by_year(own_pr))
+        mean_change, spread_change = self._own_change(by_year(own_pr, self.months))
         present_spread = _relative_spread(present.mean, present.variance)[:, None]
         wanted_spread = present_spread * _times(spread_change, self.to_sites)
         # Where most months are dry, a gain changes how often it rains more than the spread.
@@ -165,11 +165,6 @@ class _Solver:
         of_month *= of_season / (by_season(of_month * weights) / by_season(weights))[SEASON_OF_MONTH]
         spread = _relative_spread(mean, self._windowed(own_pr**2) - mean**2)
         return of_month, (spread / spread[:, [self.present]]).clip(0.5, 2) ** (seasonal_base / divisor)
-
-    def _by_year(self, values: NDArray) -> NDArray:
-        table = np.zeros((len(self.years), 12, values.shape[1]), dtype=values.dtype)
-        table[self.row, self.months % 12] = values
-        return table
 
     def _windowed(self, values: NDArray) -> NDArray:
         return np.tensordot(self.averages, values, 1).swapaxes(0, 1).astype(float)

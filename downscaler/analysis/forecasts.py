@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from downscaler.analysis.thresholds import passes
 from downscaler.metrics import scores
 from downscaler.metrics.groups import area_mean
+from downscaler.months import by_year
 from downscaler.randomness import stream
 
 COVERAGES = (50, 90)
@@ -64,7 +65,4 @@ def reduce_members(members: NDArray, latent_mean: NDArray, latent_spread: NDArra
 
 def climatology_members(values: NDArray, months: NDArray, wanted: NDArray) -> NDArray:
     """[year, month, site]: the same calendar month in each training year."""
-    years, row = np.unique(months // 12, return_inverse=True)
-    table = np.full((len(years), 12, values.shape[1]), np.nan, dtype=np.float32)
-    table[row, months % 12] = values
-    return table[:, wanted % 12]
+    return by_year(values.astype(np.float32), months, np.nan)[:, wanted % 12]

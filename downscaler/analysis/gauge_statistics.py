@@ -9,7 +9,7 @@ from downscaler.errors import InputError
 from downscaler.grids.terrain import at_sites
 from downscaler.inputs.target import LEAST_YEARS, Record
 from downscaler.metrics.groups import monthly_mean
-from downscaler.months import months_of, on_time_axis
+from downscaler.months import by_year, on_time_axis
 from downscaler.variables import LARGEST_PRECIPITATION_RATIO
 
 LEAST_GAUGES, MOST_GAUGES, MOST_POINTS = 5, 3000, 2 * 10**6
@@ -21,8 +21,7 @@ def yearly_values(record: Record, statistic: str) -> NDArray:
     calendar = np.unique(record.months % 12)
     if statistic == "mean":
         return monthly_mean(record.values, record.months)[calendar].mean(axis=0, keepdims=True)
-    axis = months_of((record.months[0] // 12, record.months[-1] // 12))
-    return on_time_axis(record.values, record.months, axis).reshape(-1, 12, len(record.sites))[:, calendar].max(axis=1)
+    return by_year(record.values, record.months, np.nan)[:, calendar].max(axis=1)
 
 
 def monthly_factors(record: Record, field: Any, where: str) -> NDArray:

@@ -77,10 +77,10 @@ class Selector:
 
     def _loss(self, predictors: dict[int, job.Predictor]) -> float:
         features, unseen = self._features(predictors)
-        static = {p.static: self.observations.static[p.static] for p in predictors.values() if p.static}
-        latent = Emulator.fit(self.fitting, self.warp, features, dict(static.items()), self.job.method, self.map).given(
-            unseen
-        )
+        static: dict[str, NDArray] = {
+            p.static: self.observations.static[p.static] for p in predictors.values() if p.static
+        }
+        latent = Emulator.fit(self.fitting, self.warp, features, static, self.job.method, self.map).given(unseen)
         return self._mean_loss(latent.mean, latent.spread)
 
     def _mean_loss(self, mean: NDArray, spread: NDArray) -> float:

@@ -8,6 +8,7 @@ import typer
 import downscaler
 from downscaler.cli import summaries
 from downscaler.cli.options import JobFile, listed, member_numbers, with_job_options
+from downscaler.errors import InputError
 
 Folds = Annotated[int | None, typer.Option(min=2, help="Cross-validate over this many blocks of years.")]
 _STYLE: dict[str, Any] = {"no_args_is_help": True, "rich_markup_mode": None, "pretty_exceptions_enable": False}
@@ -20,25 +21,51 @@ app.add_typer(catalog, name="catalog")
 app.add_typer(fetch, name="fetch")
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"downscaler {version('downscaler')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    pass
+
+
 @app.command()
 @with_job_options
-def demo(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("demo"), **options: Any) -> None:
+def demo(folder: Annotated[Path, typer.Argument(metavar="DIR")] = Path("demo"), **options: Any) -> None:
     """Generate a sample world and run the main job on it."""
     summaries.projected(downscaler.demo(folder, **options))
 
 
-@app.command()
+@app.command(context_settings={"allow_extra_args": True})
 def init(
-    job: Annotated[Path, typer.Argument(metavar="[JOB]")] = Path("job.yaml"),
+    context: typer.Context,
+    job: Annotated[Path, typer.Argument(metavar="JOB")] = Path("job.yaml"),
     target: Annotated[list[str] | None, typer.Option(help="Fine-scale precipitation: a file or a quoted glob.")] = None,
     reanalysis: Annotated[list[str] | None, typer.Option(help="Predictor files: a file or a quoted glob.")] = None,
     gcms: Annotated[str | None, typer.Option(help="A folder of model files, or an Intake-ESM catalog.")] = None,
     units: Annotated[str | None, typer.Option(help="The target's units, if its file does not say.")] = None,
     stations: Annotated[str | None, typer.Option(help="For gauges: the CSV of their positions.")] = None,
+    outline: Annotated[str | None, typer.Option(help="The basin: GeoJSON, a GeoPackage or a shapefile.")] = None,
 ) -> None:
     """Write a commented job for your own files."""
+    if context.args or job.suffix in (".nc", ".csv", ".zarr", ".grib"):
+        surplus = context.args[0] if context.args else job
+        raise InputError(f"{surplus}: belongs to no option. Quote a glob, as in --reanalysis 'era5/*.nc'.")
     path = downscaler.init(
-        job, target=target or (), reanalysis=reanalysis or (), gcms=gcms, units=units, stations=stations
+        job,
+        target=target or (),
+        reanalysis=reanalysis or (),
+        gcms=gcms,
+        units=units,
+        stations=stations,
+        outline=outline,
     )
     print(f"Wrote {path}. Read it, then run: downscaler check {path}")
 
@@ -46,7 +73,7 @@ def init(
 @app.command()
 @with_job_options
 def check(job: JobFile, **options: Any) -> None:
-    """Find every problem in the job and its inputs, and print the plan."""
+    """Find every problem in the job and its inputs; show the plan."""
     summaries.checked(downscaler.check(job, **options))
 
 
@@ -67,7 +94,7 @@ def evaluate(
     ] = None,
     **options: Any,
 ) -> None:
-    """Score the method on years that it has not seen, and write evaluation/."""
+    """Score the method on unseen years, and write evaluation/."""
     if perfect_model:
         summaries.perfect(downscaler.perfect_model(job, perfect_model, **options))
     else:
@@ -77,7 +104,7 @@ def evaluate(
 @app.command()
 @with_job_options
 def run(job: JobFile, **options: Any) -> None:
-    """Do whatever is not yet done, through to the stores and the report."""
+    """Do whatever is not yet done, through to stores and report."""
     summaries.projected(downscaler.run(job, **options))
 
 
@@ -97,19 +124,14 @@ def compare(
 @with_job_options
 def select(job: JobFile, **options: Any) -> None:
     """Choose among the job's predictors, within the training years."""
-    result = downscaler.select(job, **options)
-    summaries.table((step["feature"], step["log_loss"], "kept" * step["kept"]) for step in result.steps)
-    print(f"{result.predictors}\nThis block and the curve: {result.path}")
+    summaries.selected(downscaler.select(job, **options))
 
 
 @app.command()
 @with_job_options
 def status(job: JobFile, **options: Any) -> None:
     """Show what is done, out of date or under way."""
-    summaries.table(
-        (name, s.state, s.members and f"an unfinished build has {s.members_done} of {s.members} members", s.path)
-        for name, s in downscaler.status(job, **options).items()
-    )
+    summaries.states(downscaler.status(job, **options))
 
 
 @app.command()
@@ -117,10 +139,8 @@ def status(job: JobFile, **options: Any) -> None:
 def verify(job: JobFile, **options: Any) -> None:
     """Read every published file, and find those missing or altered."""
     damage = downscaler.verify(job, **options)
-    for name, files in damage.items():
-        print(f"{name}: {len(files)} missing or altered: {', '.join(files[:10])}" if files else f"{name}: whole")
+    summaries.verified(damage)
     if any(damage.values()):
-        print("`downscaler run` repairs them.")
         raise typer.Exit(1)
 
 
@@ -135,7 +155,7 @@ def export(
     units: Annotated[str, typer.Option(help="mm/day or mm/month.")] = "mm/day",
     **options: Any,
 ) -> None:
-    """Write members as NetCDF, series as CSV, change factors or a subset."""
+    """Write members as NetCDF, series as CSV, or change factors."""
     chosen = member_numbers(members)
     summaries.written(downscaler.export(job, what, to=to, members=chosen, subset=subset, units=units, **options))
 
@@ -190,8 +210,4 @@ def era5(
     **options: Any,
 ) -> None:
     """Fetch what the job needs from the Copernicus store; resumes where it stopped."""
-    downloads = downscaler.fetch_era5(job, dry_run=dry_run, **options)
-    for download in downloads:
-        print(f"Would fetch {download.path}: {download.request}" if dry_run else f"Wrote {download.path}")
-    if not downloads:
-        print("Everything has been fetched already.")
+    summaries.fetched(downscaler.fetch_era5(job, dry_run=dry_run, **options), dry_run=dry_run)

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from downscaler.words import counted
+
 GENERATED = "These results come from generated sample data, not from the real climate."
 
 
@@ -50,7 +52,7 @@ def checked(plan: Any) -> None:
 
 def trained(result: Any) -> None:
     summary = result.summary
-    print(f"Trained {summary['method']} on {summary['sites']} sites and {summary['months']} months.")
+    print(f"Trained {summary['method']} on {counted(summary['sites'], 'site')} and {summary['months']} months.")
     table([("model", result.path)])
     _closing(None, summary["generated"])
 
@@ -70,9 +72,9 @@ def evaluated(result: Any) -> None:
 def projected(result: Any) -> None:
     summary = result.summary
     print(
-        f"{summary['scenario']}{' is up to date' * result.up_to_date}: {summary['members']} members from "
-        f"{summary['runs']} runs of {len(summary['models'])} models, "
-        f"{summary['years'][0]}-{summary['years'][1]}, at {summary['sites']} sites."
+        f"{summary['scenario']}{' is up to date' * result.up_to_date}: {counted(summary['members'], 'member')} from "
+        f"{counted(summary['runs'], 'run')} of {counted(len(summary['models']), 'model')}, "
+        f"{summary['years'][0]}-{summary['years'][1]}, at {counted(summary['sites'], 'site')}."
     )
     table([("ensemble", result.ensemble), ("extremes", result.extremes), ("report", result.report)])
     _closing(summary["left_out"], summary["generated"])
@@ -115,9 +117,36 @@ def interpolated(result: Any) -> None:
 
 def searched(selection: Any) -> None:
     models = dict.fromkeys(run.source_id for run in selection.runs)
-    print(f"{len(selection.runs)} runs of {len(models)} models have all that the job needs.")
+    verb = "has" if len(selection.runs) == 1 else "have"
+    print(f"{counted(len(selection.runs), 'run')} of {counted(len(models), 'model')} {verb} all that the job needs.")
     table((name, ", ".join(r.variant_label for r in selection.runs if r.source_id == name)) for name in models)
     _closing(selection.left_out, False)
+
+
+def selected(result: Any) -> None:
+    table((step["feature"], step["log_loss"], "kept" * step["kept"]) for step in result.steps)
+    print(f"{result.predictors}\nThis block and the curve: {result.path}")
+
+
+def states(by_name: dict[str, Any]) -> None:
+    table(
+        (name, s.state, s.members and f"an unfinished build has {s.members_done} of {s.members} members", s.path)
+        for name, s in by_name.items()
+    )
+
+
+def verified(damage: dict[str, list[str]]) -> None:
+    for name, files in damage.items():
+        print(f"{name}: {len(files)} missing or altered: {', '.join(files[:10])}" if files else f"{name}: whole")
+    if any(damage.values()):
+        print("`downscaler run` repairs them.")
+
+
+def fetched(downloads: list[Any], *, dry_run: bool) -> None:
+    for download in downloads:
+        print(f"Would fetch {download.path}: {download.request}" if dry_run else f"Wrote {download.path}")
+    if not downloads:
+        print("Everything has been fetched already.")
 
 
 def written(paths: Iterable[object]) -> None:

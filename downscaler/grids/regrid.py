@@ -102,7 +102,7 @@ def _require_cover(field: xr.DataArray, grid: CoarseGrid, quantity: str) -> None
         raise InputError(
             f"{where}: {quantity} leaves {uncovered} of {grid.size} coarse cells uncovered in the "
             f"box lat [{south:g}, {north:g}], lon [{west:g}, {east:g}]. "
-            "Supply a larger area, or give the predictor a smaller `box:`."
+            "Supply a larger area, or set a smaller `box:` for the predictor or `region:` for the job."
         )
 
 

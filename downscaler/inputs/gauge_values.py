@@ -3,13 +3,14 @@
 import numpy as np
 import pandas as pd
 
-from downscaler.errors import InputError, suggest
+from downscaler.errors import InputError
 from downscaler.inputs import stations
 from downscaler.inputs.dates import MONTH_NUMBERS
 from downscaler.inputs.headings import STATION_KEYS, TIME_KEYS, YEAR_KEYS, gauge_of, key_of
 from downscaler.inputs.sites import Sites
 from downscaler.inputs.table_files import read_table
 from downscaler.inputs.units import mask_missing_codes
+from downscaler.words import suggest
 
 
 def read_column(path: str, name: str, crs: str | None) -> tuple[Sites, np.ndarray]:

@@ -88,7 +88,7 @@ def _require_same_grid(first: Piece, other: Piece) -> None:
         if mine.shape != theirs.shape or np.abs(mine - theirs).max(initial=0) > 1e-3:
             raise InputError(
                 f"{first.path} and {other.path} are on different grids or areas. "
-                "Name only files that belong to one record."
+                "Narrow the job's paths to the files of one record."
             )
 
 

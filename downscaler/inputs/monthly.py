@@ -34,7 +34,7 @@ def read_monthly(dataset: xr.Dataset, array: xr.DataArray, request: Request, whe
             f"{where}: the file gives no units. "
             f"Add them to the job, for instance `units: {VARIABLES[request.variable].units}`."
         )
-    ecmwf = str(array.name).lower() in ("tp", "total_precipitation") and stated == "m"
+    ecmwf = units.is_ecmwf(str(array.name), stated)
     array, time = _with_time(array, dataset, static=request.is_static, where=where)
     if request.is_static:
         stamps = Stamps.of_dates(np.array(["1970-01"], dtype="datetime64[M]"))
@@ -49,7 +49,8 @@ def read_monthly(dataset: xr.Dataset, array: xr.DataArray, request: Request, whe
     if len(wanted) * np.prod(area.shape) > MOST_VALUES:
         raise InputError(
             f"{where}: {len(wanted)} months of {np.prod(area.shape)} cells are more than the "
-            f"{MOST_VALUES:,} values that one field may hold. Set a smaller `region:` or `box:`."
+            f"{MOST_VALUES:,} values that one field may hold. Set a smaller `region:` or `box:`, "
+            "or give `init` an --outline."
         )
     is_pr = request.variable == "pr"
     factor = units.precipitation_factor(stated, stamps, ecmwf=ecmwf, where=where) if is_pr else None
@@ -70,9 +71,10 @@ def read_monthly(dataset: xr.Dataset, array: xr.DataArray, request: Request, whe
             share[start : start + per_read] = covered
     if share is not None:
         means[share == 0] = np.nan
-    return Monthly(
-        wanted, units.checked_precipitation(means, where, share) if is_pr else means, area, share, stamps.days
-    )
+    if is_pr:
+        units.require_clear_metres(means, stated, stamps, ecmwf=ecmwf, where=where)
+        means = units.checked_precipitation(means, where, share)
+    return Monthly(wanted, means, area, share, stamps.days)
 
 
 def _require_no_other_axes(array: xr.DataArray, known: tuple, where: str) -> None:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from downscaler import job
-from downscaler.errors import InputError, suggest
+from downscaler.errors import InputError
 from downscaler.inputs import stations
 from downscaler.inputs.dates import MONTH_NUMBERS, read_dates
 from downscaler.inputs.headings import (
@@ -27,6 +27,7 @@ from downscaler.inputs.tables import Table
 from downscaler.inputs.units import mask_missing_codes
 from downscaler.months import label, month_of
 from downscaler.variables import names_of
+from downscaler.words import suggest
 
 _VALUE_KEYS = (*sorted(names_of("pr")), "value", "p")
 _NOTE_KEYS = ("remarks", "remark", "notes", "note", "comments", "comment", "flag", "flags")
@@ -40,6 +41,7 @@ class Readings:
     date: NDArray  # [reading], into `dates`
     site: NDArray  # [reading], into `positions`
     value: NDArray  # [reading]
+    name: str  # of the column of values
     units: str | None  # from the headings
 
     def by_shared_dates(self, path: str) -> Iterator[tuple[NDArray, NDArray, NDArray]]:
@@ -88,7 +90,7 @@ def read_readings(path: str, target: job.Target, known: stations.Stations | None
     # Two spellings can mean one site.
     site, positions = pd.factorize(positions.index)[0].take(site), positions[~positions.index.duplicated()]
     stated = {units_of(heading) for heading in columns}
-    return Readings(dates, positions, date, site, value, stated.pop() if len(stated) == 1 else None)
+    return Readings(dates, positions, date, site, value, key_of(columns[0]), stated.pop() if len(stated) == 1 else None)
 
 
 def _months_as_rows(table: Table) -> Table:

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 import pandas as pd
 
 from downscaler import job
-from downscaler.errors import InputError, Problems, suggest
+from downscaler.errors import InputError, Problems
 from downscaler.inputs.catalog import resolve
 from downscaler.inputs.files import is_remote
 from downscaler.variables import DERIVED_FROM
+from downscaler.words import suggest
 
 HISTORICAL = "historical"
 _TABLES = ("Amon", "mon", "", "Emon", "day")  # in order of preference; daily only from local files

@@ -51,17 +51,18 @@ def read_series(paths: Sequence[str], target: job.Target) -> tuple[NDArray, NDAr
 
 def _blocks(readings: Readings, stated: str, path: str) -> Iterator[_Block]:
     """Each site by its own time step: one table may hold ten-day and monthly gauges."""
-    names = readings.positions.index.to_numpy()
+    names, ecmwf = readings.positions.index.to_numpy(), units.is_ecmwf(readings.name, stated)
     for dates, sites, values in readings.by_shared_dates(path):
         where = f"{path}, site {names[sites[0]]}"
         stamps = Stamps.of_dates(dates)
         stamps.check(where)
-        factor = units.precipitation_factor(stated, stamps, ecmwf=stated == "m", where=where)
+        factor = units.precipitation_factor(stated, stamps, ecmwf=ecmwf, where=where)
         months, means, share = stamps.average(values * factor[:, None], np.arange(len(dates)))
         means = whole_months(means, share)
-        worst = np.fmax.reduce(np.where(means < 0, -1e6 * means, means), initial=0).argmax()
+        units.require_clear_metres(means, stated, stamps, ecmwf=ecmwf, where=where)
+        odd = units.is_impossible(means).any(axis=0).argmax()
         yield _Block(
-            path, months, names[sites], units.checked_precipitation(means, f"{path}, site {names[sites[worst]]}")
+            path, months, names[sites], units.checked_precipitation(means, f"{path}, site {names[sites[odd]]}")
         )
 
 

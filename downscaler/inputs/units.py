@@ -17,6 +17,8 @@ MISSING_CODES = np.array(
     dtype=np.float32,
 )  # fmt: skip
 NO_PRECIPITATION_CODES = np.array([999.9, 9999, 9999.9, 99999], dtype=np.float32)
+_DRY = 1.0  # mm/day; no record has thirty times this as its mean
+_ROUNDING = 0.02  # mm/day below zero, from packing
 WETTEST_MONTH = 400.0  # mm/day; the world record is about 300
 _SPELLINGS = {"gpm": "m", "millibars": "hPa", "mb": "hPa", "degk": "K", "deg_c": "degC",
               "deg c": "degC", "°c": "degC", "c": "degC", "degrees celsius": "degC",
@@ -103,13 +105,33 @@ def precipitation_factor(units: str, stamps: Stamps, *, ecmwf: bool, where: str)
     return depth * stamps.steps_in_month / stamps.days_in_month
 
 
+def is_ecmwf(name: str, units: str) -> bool:
+    """Whether this is ECMWF's `tp`, whose `m` does not mean what it says."""
+    return name.lower() in ("tp", "total_precipitation") and units == "m"
+
+
+def require_clear_metres(rates: NDArray, units: str, stamps: Stamps, *, ecmwf: bool, where: str) -> None:
+    """Small monthly totals in metres may be ERA5's metres per day under another name, and thirty times as much."""
+    if units == "m" and stamps.is_monthly and not ecmwf and 0 < np.nansum(rates) < _DRY * np.isfinite(rates).sum():
+        raise InputError(
+            f"{where}: `m` could mean metres per day, as in ERA5, or per month. "
+            "Say which, with `units: m/day` or `units: m/month`."
+        )
+
+
+def is_impossible(rates: NDArray) -> NDArray:
+    return (rates < -_ROUNDING) | (rates > WETTEST_MONTH)
+
+
 def checked_precipitation(values: NDArray, where: str, share: NDArray | None = None) -> NDArray:
     """Monthly mm/day with the rounding noise below zero removed. `share` is of the month, if not all."""
-    lowest, highest = np.nanmin(values, initial=0), np.nanmax(values if share is None else values * share, initial=0)
-    if lowest < -0.02 or highest > WETTEST_MONTH:
+    extremes = np.array(
+        [np.nanmin(values, initial=0), np.nanmax(values if share is None else values * share, initial=0)]
+    )
+    if is_impossible(extremes).any():
         raise InputError(
-            f"{where}: a monthly mean of {lowest if lowest < -0.02 else highest:.4g} mm/day is "
+            f"{where}: a monthly mean of {extremes[is_impossible(extremes)][0]:.4g} mm/day is "
             "impossible. Check the units, and that the file holds amounts rather than anomalies; "
             "if the value marks a gap, blank it."
         )
-    return np.maximum(values, 0) if lowest < 0 else values
+    return np.maximum(values, 0) if extremes[0] < 0 else values

@@ -4,8 +4,8 @@ from typing import Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
-from downscaler.errors import suggest
 from downscaler.job.section import Count, Section
+from downscaler.words import suggest
 
 
 class Entry(NamedTuple):

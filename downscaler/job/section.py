@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from downscaler.errors import suggest
+from downscaler.words import suggest
 
 
 def _ordered(years: tuple[int, int]) -> tuple[int, int]:

@@ -11,10 +11,10 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial.distance import cdist
 
 from downscaler import job
 from downscaler.methods.base import HeldOut, Map, Method, Training, fit_with_folds, year_blocks
-from downscaler.methods.kernels import distances
 from downscaler.methods.reduced import Reduction
 from downscaler.predictors.features import Features
 from downscaler.storage import Array
@@ -94,7 +94,7 @@ class Svr(Learner):
     def learn(x: NDArray, y: NDArray, settings: dict[str, Any]) -> Arrays:
         from sklearn.svm import SVR
 
-        kernel, sizes = np.exp(-settings["gamma"] * distances(x, x) ** 2), y.std(axis=0) + 1e-12
+        kernel, sizes = np.exp(-settings["gamma"] * cdist(x, x, "sqeuclidean")), y.std(axis=0) + 1e-12
         weights, intercepts = np.zeros_like(y), np.zeros(y.shape[1])
         for mode, size in enumerate(sizes):
             svr = SVR(kernel="precomputed", C=settings["C"], epsilon=settings["epsilon"]).fit(kernel, y[:, mode] / size)
@@ -103,7 +103,10 @@ class Svr(Learner):
 
     @staticmethod
     def apply(arrays: Arrays, x: NDArray) -> NDArray:
-        return np.exp(-arrays["gamma"] * distances(x, arrays["points"]) ** 2) @ arrays["weights"] + arrays["intercepts"]
+        return (
+            np.exp(-arrays["gamma"] * cdist(x, arrays["points"], "sqeuclidean")) @ arrays["weights"]
+            + arrays["intercepts"]
+        )
 
 
 @dataclass(frozen=True)

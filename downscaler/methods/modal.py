@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial.distance import cdist
 
 from downscaler import job
 from downscaler.methods.base import (
@@ -19,7 +20,6 @@ from downscaler.methods.base import (
     predictable,
     year_blocks,
 )
-from downscaler.methods.kernels import distances, matern32
 from downscaler.metrics.cycles import cycle_basis, harmonics, mean_cycle
 from downscaler.metrics.linear import fill_gaps, leading_patterns, matrix_power
 from downscaler.predictors.features import Features
@@ -133,7 +133,7 @@ def basis_blocks(features: Features, inducing: NDArray | None) -> list[NDArray]:
         blocks += [scores, (scores[:, :_SEASONAL_SCORES, None] * season[:, None]).reshape(len(scores), -1)]
     if inducing is not None:
         lengthscale = _LENGTHSCALE * np.sqrt(len(features.groups))
-        among, across = (matern32(distances(x, inducing) / lengthscale) for x in (inducing, features.values))
+        among, across = (matern32(cdist(x, inducing) / lengthscale) for x in (inducing, features.values))
         blocks.append(across @ matrix_power(among, -0.5))
     return blocks
 
@@ -180,3 +180,9 @@ def _fold(settings: Settings, data: Training, block: NDArray) -> _Fold:
     return _Fold(
         data.months[block], model.seasons, model.patterns, basis @ model.weights.T, model.score_variances(basis)
     )
+
+
+def matern32(distance: NDArray) -> NDArray:
+    """GPflow's kernel in NumPy, so that drawing needs no TensorFlow. `distance` is in lengthscales."""
+    scaled = np.sqrt(3) * distance
+    return (1 + scaled) * np.exp(-scaled)

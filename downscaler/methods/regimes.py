@@ -2,8 +2,8 @@
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial.distance import cdist
 
-from downscaler.methods.kernels import distances
 from downscaler.metrics.cycles import mean_cycle
 from downscaler.metrics.linear import leading_patterns
 
@@ -19,7 +19,7 @@ def memberships(latent: NDArray, months: NDArray, count: int) -> NDArray:
     points = centred @ leading_patterns(centred, _COMPONENTS)[0].T
     centres = KMeans(min(count, len(np.unique(points, axis=0))), n_init=4, random_state=0).fit(points).cluster_centers_
     for _ in range(_SWEEPS):
-        nearness = 1 / (distances(centres, points) ** 2 + 1e-12)
+        nearness = 1 / (cdist(centres, points, "sqeuclidean") + 1e-12)
         shares = nearness / nearness.sum(axis=0)
         centres = shares**2 @ points / (shares**2).sum(axis=1, keepdims=True)
     return shares[np.argsort(-(shares @ series.mean(axis=1)) / shares.sum(axis=1))]

@@ -148,5 +148,12 @@ def open_store(folder: Folder) -> xr.Dataset:
     return xr.open_dataset(folder.store, engine="zarr", zarr_format=2, **UNDECODED)
 
 
+def read_array(store: Folder, name: str) -> NDArray:
+    """Without opening the store's other variables, which can be hundreds."""
+    import zarr
+
+    return np.asarray(zarr.open_array((store / name).store, mode="r", zarr_format=2))
+
+
 def months_in(dataset: xr.Dataset) -> NDArray:
     return month_of(_EPOCH + dataset["time"].values.astype("timedelta64[D]"))

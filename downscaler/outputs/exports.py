@@ -34,8 +34,9 @@ def write_csv(table: pd.DataFrame, path: Path) -> Path:
 
 def spanning_subset(folder: Folder, count: int) -> pd.DataFrame:
     """Members at evenly spaced weighted quantiles of the basin's mean in the last period, dry to wet."""
-    series, extremes = (cf.open_store(folder / name) for name in ("series.zarr", "extremes.zarr"))
-    late = within(cf.months_in(series), (int(extremes["period"][-1]), int(extremes["period_end"][-1])))
+    series = cf.open_store(folder / "series.zarr")
+    first, last = (cf.read_array(folder / "extremes.zarr", name)[-1] for name in ("period", "period_end"))
+    late = within(cf.months_in(series), (first, last))
     means = np.nanmean(series["pr"].isel(region=0, time=late if late.any() else slice(None)).values, axis=1)
     order = means.argsort()
     reach = np.cumsum(series["weight"].values[order])

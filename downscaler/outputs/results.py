@@ -4,7 +4,8 @@ import json
 import os
 import uuid
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -19,10 +20,16 @@ from downscaler.outputs.folder import Folder
 HIDDEN = ".downscaler"
 MANIFEST, CATALOG, RECEIPTS = "manifest.json", "catalog.json", "receipts"
 _DAMAGE = "damaged.json"
+_READS_AT_ONCE = 4
 
 
 def checksum(content: bytes) -> int:
     return zlib.crc32(content)
+
+
+def checksums(folder: Folder, names: Collection[str]) -> dict[str, int]:
+    with ThreadPoolExecutor(_READS_AT_ONCE) as threads:
+        return dict(zip(names, threads.map(lambda name: checksum(folder[name]), names), strict=True))
 
 
 @dataclass(frozen=True)
@@ -36,12 +43,18 @@ class Version:
     def summary(self) -> dict[str, Any]:
         return self.manifest["summary"]
 
-    def damaged(self, *, read_all: bool) -> list[str]:
-        """Missing or altered files. Without `read_all`, only those whose size or time changed are read."""
-        stamps, files = self.folder.stamps(), self.manifest["files"]
+    def damaged(self, *, read_all: bool, stores: Sequence[str] = ()) -> list[str]:
+        """Missing or altered files, of these stores or of all.
+
+        Without `read_all`, only those whose size or time changed are read.
+        """
+        parts = tuple(f"{store}.zarr/" for store in stores) or ("",)
+        stamps = {part + name: stamp for part in parts for name, stamp in (self.folder / part).stamps().items()}
+        files = {name: entry for name, entry in self.manifest["files"].items() if name.startswith(parts)}
         known = self.folder.read_json(_DAMAGE) or []
         suspects = [n for n, (stamp, _) in files.items() if read_all or n in known or stamps.get(n) != stamp]
-        return [n for n in suspects if n not in stamps or checksum(self.folder[n]) != files[n][1]]
+        sums = checksums(self.folder, stamps.keys() & suspects)
+        return [name for name in suspects if sums.get(name) != files[name][1]]
 
     def note_damage(self, names: list[str]) -> None:
         """So that the next run looks at them, even if their size and time are unchanged."""
@@ -114,7 +127,7 @@ class Results:
         stamps = {n: stamp for n, stamp in folder.stamps().items() if not n.endswith(".partial")}
         if missing := sorted(set(known or {}) - set(stamps)):
             raise OSError(f"{folder.url}/{missing[0]} is not there. Do all workers share the output folder?")
-        sums = {n: checksum(folder[n]) for n in stamps.keys() - (known or {}).keys()} | (known or {})
+        sums = checksums(folder, stamps.keys() - (known or {}).keys()) | (known or {})
         files = {n: [stamp, sums[n]] for n, stamp in stamps.items()}
         manifest = {"fingerprint": fingerprint, "summary": summary, "files": files}
         folder[MANIFEST] = json.dumps(manifest).encode()

@@ -101,12 +101,12 @@ class Session:
             return None
         return None if version.damaged(read_all=False) else version
 
-    def published(self, name: str) -> Version:
-        """The published result, whatever its fingerprint. It must be there, and whole."""
+    def published(self, name: str, *stores: str) -> Version:
+        """The published result, whatever its fingerprint. It must be there, and these stores whole."""
         version = self.results.published(name)
         if version is None:
             raise InputError(f"{self.results.root.url}: {name} is not published. Run `downscaler run` first.")
-        if damaged := version.damaged(read_all=False):
+        if damaged := version.damaged(read_all=False, stores=stores):
             raise InputError(f"{version.folder.url}/{damaged[0]} is missing or altered. `downscaler run` repairs it.")
         return version
 

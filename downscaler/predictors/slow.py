@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from downscaler.metrics.groups import monthly_anomalies
+from downscaler.months import by_year
 
 _WIDTH_YEARS = 9.0  # of a Gaussian window, the same as that of a 31-year running mean
 _SLOPE_CAUTION = 6.0  # years; damps the trend of a record not much longer than this
@@ -12,10 +13,8 @@ _SLOPE_CAUTION = 6.0  # years; damps the trend of a record not much longer than 
 def slow_part(values: NDArray, months: NDArray) -> NDArray:
     """[month, series]: each season's local linear trend over about 31 years, about its mean."""
     years, row = np.unique(months // 12, return_inverse=True)
-    anomalies = np.zeros((len(years), 12, values.shape[1]))
-    anomalies[row, months % 12] = np.nan_to_num(monthly_anomalies(values, months))
-    counts = np.zeros((len(years), 12))
-    counts[row, months % 12] = 1
+    anomalies = by_year(np.nan_to_num(monthly_anomalies(values, months)), months)
+    counts = by_year(np.ones(len(months)), months)
     anomalies, counts = (part + np.roll(part, 1, axis=1) + np.roll(part, -1, axis=1) for part in (anomalies, counts))
     slow = np.zeros_like(anomalies)
     apart = years - years[:, None]

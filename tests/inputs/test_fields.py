@@ -221,3 +221,10 @@ def test_any_spelling_of_a_field_gives_the_same_features(
         part = dataset.isel(time=rows)
         part.to_zarr(paths[-1], zarr_format=2) if zarr else part.to_netcdf(paths[-1])
     np.testing.assert_allclose(scores_of(paths), scores_of([clean]), atol=1e-8)
+
+
+def test_era5s_metres_under_another_name_are_refused(tmp_path):
+    path = grid_file(tmp_path / "renamed.nc", 0.002, units="m")
+    with pytest.raises(InputError, match="metres per day, as in ERA5, or per month"):
+        read_field([path], Request("pr"))
+    np.testing.assert_allclose(read_field([path], Request("pr", units="m/day")), 2)

@@ -122,6 +122,17 @@ def test_units_in_a_row_of_their_own(tmp_path, row):
     np.testing.assert_allclose(record.values, 10 * TOTALS / days_in(MONTHS)[:, None])
 
 
+def test_metres_are_totals_unless_they_may_be_era5s_per_day(tmp_path):
+    rates, small = TOTALS / days_in(MONTHS)[:, None], LONG.assign(precip=LONG["precip"] / 30_000)
+    totals = LONG.assign(precip=LONG["precip"] / 1000).to_csv(index=False)
+    np.testing.assert_allclose(read(tmp_path, totals, units="m").values, rates)
+    era5 = small.rename(columns={"precip": "tp"}).to_csv(index=False)
+    np.testing.assert_allclose(read(tmp_path, era5, units="m").values, TOTALS / 30)
+    with pytest.raises(InputError, match="m/day` or `units: m/month"):
+        read(tmp_path, small.to_csv(index=False), units="m")
+    np.testing.assert_allclose(read(tmp_path, small.to_csv(index=False), units="m/month").values, rates / 30)
+
+
 def test_a_gauge_may_be_called_max(tmp_path):
     text = LONG[["station", "date", "precip"]].to_csv(index=False)
     assert read(tmp_path, text.replace("B", "Max"), STATIONS.replace("B", "Max")).sites.names == ("007", "Max")

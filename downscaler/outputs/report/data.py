@@ -85,9 +85,8 @@ class Scenario:
         """A probability in per cent, averaged over the calendar months."""
         if "month" not in self.extremes[name].dims:
             return 100 * self[name]
-        return 100 * self[name].compress(self.held, self.extremes[name].dims.index("month")).mean(
-            self.extremes[name].dims.index("month")
-        )
+        axis = self.extremes[name].dims.index("month")
+        return 100 * self[name].compress(self.held, axis).mean(axis)
 
     def _totals(self, rates: NDArray, months: NDArray) -> NDArray:
         return (rates * days_in(months)).reshape(len(rates), -1, 12)[..., self.held].sum(axis=-1)

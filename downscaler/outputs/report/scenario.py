@@ -8,6 +8,7 @@ from downscaler.outputs.folder import Folder
 from downscaler.outputs.report import charts, findings, maps, skill_charts
 from downscaler.outputs.report.data import Scenario
 from downscaler.outputs.report.page import Picture, picture, render
+from downscaler.words import counted
 
 _OF_STORES = (maps.change_maps, maps.probability_maps, charts.return_levels, charts.beside_the_gcms)
 _OF_SERIES = (charts.fan_chart, charts.cycle_and_boxes)
@@ -38,8 +39,8 @@ def write_report(folder: Folder, skill: dict[str, Any], map_: Map) -> None:
         ],
     }
     subtitle = (
-        f"{series.sizes['run']} runs of {len(data['source_id'])} climate models · {attrs['source']} · "
-        f"{attrs['history'][:10]}"
+        f"{counted(series.sizes['run'], 'run')} of {counted(len(data['source_id']), 'climate model')} · "
+        f"{attrs['source']} · {attrs['history'][:10]}"
     )
     folder["report.html"] = render(
         f"Monthly precipitation under {attrs['scenario']}", subtitle, sections, attrs.get("generated")

@@ -5,13 +5,20 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, Unpack, get_args
 
-from downscaler.errors import InputError, suggest
+from downscaler.errors import InputError
 from downscaler.outputs import exports
 from downscaler.pipeline.reading.candidates import gcms_of
 from downscaler.pipeline.session import JobLike, Options, open_session
+from downscaler.words import suggest
 
 Kind = Literal["members", "series", "change-factors", "subset"]
 DEFAULT_SUBSET = 5
+_STORES_READ = {
+    "members": ("ensemble", "temperature", "series", "extremes"),
+    "series": ("series", "extremes"),
+    "change-factors": ("extremes",),
+    "subset": ("series", "extremes"),
+}
 
 
 def export(
@@ -33,7 +40,7 @@ def export(
             raise InputError(f"Cannot export '{given}'. {suggest(given, known)}")
     with open_session(job, None, **options) as session:
         scenario = gcms_of(session.job).scenario
-        version, root = session.published(scenario), session.results.root
+        version, root = session.published(scenario, *_STORES_READ[what]), session.results.root
         folder, count = version.folder, version.summary["members"]
         target = Path(to or Path(root.path() if root.is_local else ".", "export", scenario))
         if what == "change-factors":
@@ -51,7 +58,6 @@ def export(
         if not members or not all(0 <= number < count for number in members):
             raise InputError(f"--members: choose from 0 to {count - 1}.")
         if what != "subset":
-            paths += (exports.write_members if what == "members" else exports.write_series)(
-                folder, members, units, target
-            )
+            write = exports.write_members if what == "members" else exports.write_series
+            paths += write(folder, members, units, target)
         return paths

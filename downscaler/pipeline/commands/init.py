@@ -13,15 +13,17 @@ from downscaler.errors import InputError
 from downscaler.inputs.catalog import open_catalog
 from downscaler.inputs.fields import read_field
 from downscaler.inputs.files import expand, is_remote
+from downscaler.inputs.outlines import bounding_box, read_outline
 from downscaler.inputs.request import Request
 from downscaler.inputs.runs import select_runs
 from downscaler.inputs.target import read_record
+from downscaler.months import Years
 
 _TEMPLATE = """\
 # Paths are relative to this file. `downscaler check` finds every problem before a run.
 target:                           # the fine-scale precipitation to imitate
 {target}
-# region: {{outline: basin.geojson, subbasins: subbasins.geojson}}   # default: all sites with data
+{region}
 reanalysis:                       # the predictors as observed
   paths: {reanalysis}
   resolution: 2                   # degrees; about the size of the GCMs' cells
@@ -38,6 +40,10 @@ periods:                          # whole years, inclusive
 ensemble: {{draws: 30, seed: 0}}    # members per GCM run
 output: results
 """
+_REGION = "region:\n  outline: {}\n  # subbasins: subbasins.geojson"
+_NO_REGION = "# region: {outline: basin.geojson, subbasins: subbasins.geojson}   # default: all sites with data"
+_NO_GCMS = "# gcms: {catalog: cmip6, scenario: ssp585}   # a folder of model files, or an Intake-ESM catalog"
+_STAND_IN = "\n  reference: [{}, {}]   # stands in for the present, which the runs do not cover"
 
 
 def init(
@@ -48,6 +54,7 @@ def init(
     gcms: str | None = None,
     units: str | None = None,
     stations: str | None = None,
+    outline: str | None = None,
 ) -> Path:
     """The periods and the scenario are taken from the files given; the rest are placeholders."""
     file = Path(path)
@@ -55,46 +62,46 @@ def init(
         raise InputError(f"{file}: exists already. Name another file.")
 
     def relative(name: str) -> str:
-        return name if is_remote(name) else os.path.relpath(name, file.resolve().parent)
+        return name if is_remote(name) or Path(name).is_absolute() else os.path.relpath(name, file.resolve().parent)
 
-    first, last = 1980, 2019
-    if target:
-        spec = job.Target(paths=tuple(target), units=units, stations=stations)
-        years, counts = np.unique(read_record(expand(target), spec, None, None).months // 12, return_counts=True)
-        first, last = years[counts == counts.max()][[0, -1]].tolist()
-        if last - first < 5:
-            raise InputError(f"{target[0]}: has only {first}-{last}. Training and testing need at least six years.")
+    spec = target and job.Target(paths=tuple(target), units=units, stations=stations)
+    first, last = _years_in(spec, outline) if spec else (1980, 2019)
     split = max(last - max(1, (last - first + 1) // 4), first + 4)
     present_end = min(last, max(2014, first + 19))
     present = max(first, present_end - 29)
-    lines = {
-        "paths": [relative(name) for name in target] or ["era5/tp_*.nc"],
-        "units": units,
-        "stations": stations and relative(stations),
-    }
-    section, horizons = (
-        "# gcms: {catalog: cmip6, scenario: ssp585}   # a folder of model files, or an Intake-ESM catalog",
-        job.DEFAULT_HORIZONS,
-    )
+    section, horizons = _NO_GCMS, job.DEFAULT_HORIZONS
     if gcms:
         scenario, start, end = _scenario_in(gcms if is_remote(gcms) else str(Path(gcms).resolve()))
         section = f"gcms:\n  catalog: {json.dumps(relative(gcms))}\n  scenario: {scenario}"
-        if start > present:
-            section += (
-                f"\n  reference: [{start}, {start + 19}]   # stands in for the present, which the runs do not cover"
-            )
-        horizons = tuple(
-            years for years in ((end - 59, end - 30), (end - 29, end)) if years[0] > max(present_end, start)
-        )
+        section += _STAND_IN.format(start, start + 19) * (start > present)
+        latest = (end - 59, end - 30), (end - 29, end)
+        horizons = tuple(years for years in latest if years[0] > max(present_end, start))
+    keys = {
+        "paths": list(map(relative, target)) or ["era5/tp_*.nc"],
+        "units": units,
+        "stations": stations and relative(stations),
+    }
     text = _TEMPLATE.format(
-        target="\n".join(f"  {key}: {json.dumps(value)}" for key, value in lines.items() if value),
-        reanalysis=json.dumps([relative(name) for name in reanalysis] or ([] if target else ["era5/*.nc"])),
+        target="\n".join(f"  {key}: {json.dumps(value)}" for key, value in keys.items() if value),
+        region=_REGION.format(json.dumps(relative(outline))) if outline else _NO_REGION,
+        reanalysis=json.dumps(list(map(relative, reanalysis)) or ([] if target else ["era5/*.nc"])),
         first=first, split=split, test=split + 1, last=last, present=present, present_end=present_end,
         horizons=json.dumps(horizons), gcms=section,
     )  # fmt: skip
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_text(text)
     return file
+
+
+def _years_in(target: job.Target, outline: str | None) -> Years:
+    """The first and the last whole year."""
+    box = bounding_box(read_outline(outline)) if outline else None
+    years, counts = np.unique(read_record(expand(target.paths), target, box, None).months // 12, return_counts=True)
+    whole = years[counts == counts.max(initial=0)].tolist()
+    if not whole or whole[-1] - whole[0] < 5:
+        held = f"only {whole[0]}-{whole[-1]}" if whole else "no values here"
+        raise InputError(f"{target.paths[0]}: has {held}. Training and testing need at least six years.")
+    return whole[0], whole[-1]
 
 
 def _scenario_in(path: str) -> tuple[str, int, int]:

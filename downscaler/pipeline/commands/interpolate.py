@@ -10,7 +10,7 @@ import numpy as np
 
 from downscaler import job
 from downscaler.analysis.gauge_statistics import LEAST_GAUGES, MOST_GAUGES, MOST_POINTS, monthly_factors, yearly_values
-from downscaler.errors import InputError, suggest
+from downscaler.errors import InputError
 from downscaler.grids.covariates import covariates
 from downscaler.inputs.fields import read_field
 from downscaler.inputs.files import expand
@@ -22,6 +22,7 @@ from downscaler.methods import surfaces
 from downscaler.outputs import cf
 from downscaler.outputs.folder import whole_file
 from downscaler.outputs.gauge_maps import factor_maps, level_maps, mean_map
+from downscaler.words import suggest
 
 STATISTICS = ("mean", "gev", "factors")
 

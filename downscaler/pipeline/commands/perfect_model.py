@@ -9,7 +9,7 @@ import numpy as np
 
 from downscaler.analysis.change import fit_adjustment
 from downscaler.analysis.model import Model, Observations
-from downscaler.errors import InputError, suggest
+from downscaler.errors import InputError
 from downscaler.grids.coarse import CoarseGrid
 from downscaler.inputs.credits import is_generated
 from downscaler.inputs.fields import read_field
@@ -29,6 +29,7 @@ from downscaler.pipeline.reading.gcm_runs import IncompleteError, RunReader, nor
 from downscaler.pipeline.session import JobLike, Options, Session, open_session
 from downscaler.predictors.feature_set import ObservedPredictor
 from downscaler.randomness import stream
+from downscaler.words import suggest
 
 NAME = "perfect-model"
 

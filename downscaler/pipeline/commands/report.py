@@ -13,7 +13,9 @@ def report(job: JobLike, **options: Unpack[Options]) -> str:
 
     with open_session(job, None, **options) as session:
         names = [name for name in session.results.names() if name.startswith(("ssp", "rcp"))]
-        versions = {name: session.published(name) for name in names or [gcms_of(session.job).scenario]}
+        versions = {
+            name: session.published(name, "series", "extremes") for name in names or [gcms_of(session.job).scenario]
+        }
         if len({version.summary["model"] for version in versions.values()}) > 1:
             raise InputError(
                 f"{session.results.root.url}: {', '.join(names)} come from different trained models, "

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from downscaler.analysis.model import Observations
 from downscaler.analysis.weights import precipitation_weights
-from downscaler.errors import InputError, suggest
+from downscaler.errors import InputError
 from downscaler.grids.coarse import home_grid
 from downscaler.grids.regrid import CoarseField, require_like_target
 from downscaler.inputs.credits import merged
@@ -21,6 +21,7 @@ from downscaler.pipeline.reading.candidates import gcms_of, search
 from downscaler.pipeline.reading.gcm_runs import RunReader, normals_of
 from downscaler.predictors.feature_set import ObservedPredictor
 from downscaler.storage import Cache
+from downscaler.words import suggest
 
 
 def mos_runs(job: Job) -> list[Run]:
