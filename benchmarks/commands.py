@@ -66,7 +66,6 @@ class Bench:
         downloads = list(downloads_for(downscaler.load_job(self.job, settings=settings)))
         words = ("fetch", "era5", self.job, *(f"--set={key}={value}" for key, value in settings.items()))
         with Store() as store, mock.patch.dict(os.environ, CDSAPI_URL=store.url, CDSAPI_KEY=KEY):
-            store.allowed = 10**6
             fetch = partial(downscaler.fetch_era5, self.job, settings=settings, log="none")
             undo = partial(shutil.rmtree, self.folder / "fetched")
             self.row("fetch era5", words, fetch, partial(files.downloaded, downloads, self.to), THIN, undo=undo)

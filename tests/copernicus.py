@@ -1,56 +1,64 @@
-"""A local stand-in for the Copernicus store."""
+"""A local stand-in for the Copernicus store. It serves the generated world, on a coarser grid than ERA5's."""
 
 import json
+from functools import cache
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 from werkzeug import Request, Response
 
+from downscaler.inputs.derived import dew_point
+from downscaler.months import first_days
+from downscaler.sample.layouts import LABEL
+from downscaler.sample.world import Climate, orography
+from downscaler.variables import GRAVITY, VARIABLES
 from tests.helpers import WebServer
 
 KEY = "0123-secret-token"
-NAMES = {
-    "total_precipitation": ("tp", "m", 0.002),
-    "total_column_water_vapour": ("tcwv", "kg m**-2", 10),
-    "geopotential": ("z", "m**2 s**-2", 5e4),
-    "2m_temperature": ("t2m", "K", 280),
-}
+_STEP = 1.0  # degrees
 
 
 class Store(WebServer):
     def __init__(self):
         super().__init__(Request.application(self._answer))
-        self.requests, self.files, self.allowed = [], [], 100
+        self.requests, self.allowed = [], 10**6
 
     def _answer(self, request):
-        path, number = request.path, len(self.files) - 1
-        if path.endswith("/execution"):
-            if request.headers["PRIVATE-TOKEN"] != KEY or len(self.files) >= self.allowed:
+        if request.path.endswith("/execution"):
+            if request.headers["PRIVATE-TOKEN"] != KEY or len(self.requests) >= self.allowed:
                 return Response(json.dumps({"title": f"no licence for {KEY}"}), 403, mimetype="application/json")
             self.requests.append(request.json["inputs"])
-            self.files.append(self._file(self.requests[-1]))
-        if path == "/file":
-            return Response(self.files[number])
+        if request.path == "/file":
+            return Response(_file(json.dumps(self.requests[-1])))
         job = f"{self.url}/retrieve/v1/jobs/1"
         answer = {"id": "x", "jobID": "1", "status": "successful", "messages": [], "metadata": {"log": []},
                   "links": [{"rel": "monitor", "href": job}, {"rel": "results", "href": f"{job}/results"}]}  # fmt: skip
-        if path.endswith("/results"):
-            answer["asset"] = {
-                "value": {
-                    "href": f"{self.url}/file",
-                    "file:size": len(self.files[number]),
-                    "type": "application/netcdf",
-                }
-            }
+        if request.path.endswith("/results"):
+            size = len(_file(json.dumps(self.requests[-1])))
+            answer["asset"] = {"value": {"href": f"{self.url}/file", "file:size": size, "type": "application/netcdf"}}
         return Response(json.dumps(answer), mimetype="application/json")
 
-    def _file(self, request):
-        (north, west, south, east), (name, units, size) = (request["area"], NAMES[request["variable"][0]])
-        coords = {
-            "valid_time": pd.to_datetime([f"{y}-{m}" for y in request["year"] for m in request["month"]]),
-            "latitude": np.arange(north, south - 0.1, -0.25),
-            "longitude": np.arange(west, east + 0.1, 0.25),
-        }
-        values = size * np.random.default_rng(0).lognormal(0, 0.2, [len(axis) for axis in coords.values()])
-        return bytes(xr.Dataset({name: (tuple(coords), values, {"units": units})}, coords).to_netcdf(engine="scipy"))
+
+@cache
+def _file(text):
+    request = json.loads(text)
+    (north, west, south, east), levels = request["area"], list(map(float, request.get("pressure_level", ())))
+    months = np.array([12 * int(year) + int(month) - 1 for year in request["year"] for month in request["month"]])
+    lat, lon = np.arange(north, south - _STEP, -_STEP), np.arange(west, east + _STEP, _STEP)
+    climate = Climate("reality", months, seed=int(months[0] // 120), fine=True)
+    variable = next(name for name, entry in VARIABLES.items() if entry.cds_name == request["variable"][0])
+
+    def field(name):
+        return climate.field(name, lat[:, None], lon, *levels)
+
+    if variable == "pr":
+        units, values = "m", field("pr") / 1000
+    elif variable == "zg":
+        units, values = "m**2 s**-2", GRAVITY * (field("zg") if levels else orography(lat[:, None], lon)[None])
+    else:
+        units = VARIABLES[variable].units
+        values = dew_point(field("huss"), field("ps")) if variable == "tdps" else field(variable)
+    coords = {"valid_time": first_days(months), "latitude": lat, "longitude": lon}
+    array = xr.DataArray(values.astype(np.float32), coords, tuple(coords), attrs={"units": units})
+    array = array.expand_dims(pressure_level=levels, axis=1) if levels else array
+    return bytes(xr.Dataset({VARIABLES[variable].aliases[0]: array}, attrs=LABEL).to_netcdf(engine="scipy"))

@@ -3,31 +3,67 @@
 import os
 import re
 import runpy
+import shutil
 import subprocess
 import sys
+import textwrap
 
 import pytest
 
-from downscaler import load_job
-from tests.helpers import BIN, ROOT
+from downscaler import build_catalog, load_job
+from downscaler.sample.write import write_world
+from tests.copernicus import KEY, Store
+from tests.helpers import BIN, ROOT, cli, members
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-def test_the_tutorial_and_the_gauge_maps(small_world, tmp_path):
-    (tmp_path / "demo").symlink_to(small_world.parent)
-    environment = os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}"}
-    for page in ("tutorial", "gauges"):
-        for language, code in re.findall(r"```(\w+)\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.DOTALL):
-            if language == "yaml" and page == "tutorial":
-                with (tmp_path / "mine.yaml").open("a") as job:
-                    job.write(code)
-            elif language != "yaml":
-                program = ["bash", "-ec"] if language == "sh" else [sys.executable, "-c"]
-                subprocess.run([*program, code], cwd=tmp_path, env=environment, check=True)
+def follow(page, folder, **variables):
+    """Run the page's shell and Python blocks in order."""
+    environment = os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}"} | variables
+    blocks = re.findall(r"```(sh|python)\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.DOTALL)
+    assert blocks
+    for language, code in blocks:
+        program = ["bash", "-ec"] if language == "sh" else [sys.executable, "-c"]
+        subprocess.run([*program, textwrap.dedent(code)], cwd=folder, env=environment, check=True)
+
+
+def test_the_tutorial_the_gauge_maps_and_the_python_example(job, tmp_path):
+    job.parent.rename(tmp_path / "demo")
+    for page in ("tutorial", "gauges", "commands"):
+        follow(page, tmp_path)
     assert load_job(tmp_path / "mine.yaml").region.outline
     assert len(list(tmp_path.glob("results/export/ssp585/member_*.nc"))) == 3
     assert all((tmp_path / name).exists() for name in ("results/report.html", "mean.nc", "factors.nc"))
+    assert len(members(tmp_path / "demo/results/ssp585/ensemble.zarr")) == 100
+
+
+def test_the_upper_indus_job_from_fetch_to_stores(tmp_path):
+    """With the generated world in place of both archives."""
+    scenarios = ("ssp126", "ssp245", "ssp370", "ssp585")
+    write_world(tmp_path / "archive", step=2, models=1, scenarios=scenarios)
+    shutil.copytree(ROOT / "jobs", tmp_path / "jobs", ignore=shutil.ignore_patterns("era5", "results"))
+    (tmp_path / "catalogs").mkdir()
+    build_catalog(tmp_path / "archive/CMIP6", tmp_path / "catalogs/pangeo-cmip6.json")
+    with Store() as store:
+        follow("upper-indus", tmp_path, CDSAPI_URL=store.url, CDSAPI_KEY=KEY)
+    results = tmp_path / "jobs/results/uib"
+    assert len(list(results.glob(".downscaler/versions/model/*"))) == 1
+    julys = [members(results / scenario / "ensemble.zarr")[:, -360:][:, 6::12].mean() for scenario in scenarios]
+    assert julys[-1] > 1.05 * julys[0]  # the world's monsoon grows with warming
+    assert all(scenario in (results / "report.html").read_text() for scenario in scenarios)
+
+
+def test_init_explains_a_glob_that_the_shell_expanded(small_world, tmp_path):
+    done = cli("init", "--reanalysis", *small_world.parent.glob("era5/*.nc"), cwd=tmp_path)
+    assert (done.returncode, list(tmp_path.iterdir())) == (2, [])
+    assert "Quote a glob" in done.stderr
+
+
+def test_the_version_is_the_same_everywhere():
+    version = cli("--version").stdout.split()[-1]
+    assert f"## {version}\n" in (ROOT / "CHANGELOG.md").read_text()
+    assert f"version: {version}\n" in (ROOT / "CITATION.cff").read_text()
 
 
 def test_the_job_reference_is_current():

@@ -42,7 +42,7 @@ def regridder(field, box):
     field = field.assign_coords(
         lat=field["lat"].assign_attrs(units="degrees_north"), lon=field["lon"].assign_attrs(units="degrees_east")
     )
-    return xesmf.Regridder(field.to_dataset(), coarse, "conservative")
+    return xesmf.Regridder(field.to_dataset(name="field"), coarse, "conservative")
 
 
 def era5(folder, name):

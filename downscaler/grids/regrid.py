@@ -44,11 +44,15 @@ def coarsen(field: xr.DataArray, grid: CoarseGrid, regridder: str, cache: Cache,
     _require_cover(field, grid, quantity)
     values = field.values.reshape(len(field), -1)
     missing = np.isnan(values)
-    weights = weights_for(field, grid, regridder, cache) @ sparse.diags_array(1.0 * ~missing.all(axis=0))
+    never = missing.all(axis=0)
+    weights = weights_for(field, grid, regridder, cache) @ sparse.diags_array(1.0 * ~never)
     covered = weights.sum(axis=1)
     covered[covered == 0] = np.nan
-    means = (weights @ np.nan_to_num(values).T).T / covered
-    means[0.01 * covered < (weights @ missing.T).T] = np.nan
+    # A few months at a time, since SciPy copies them transposed.
+    parts = np.array_split(np.where(missing, 0, values) if missing.any() else values, -(-len(values) // 16) or 1)
+    means = np.vstack([(weights @ part.T).T for part in parts]) / covered
+    at_times = np.flatnonzero(missing.any(axis=0) & ~never)
+    means[0.01 * covered < (weights[:, at_times] @ missing[:, at_times].T).T] = np.nan
     return CoarseField(field["time"].values, means, field.attrs["credits"])
 
 

@@ -277,3 +277,17 @@ def test_the_dashboard_in_a_browser_during_a_run(small_world, trained, tmp_path)
         process.stderr.read()
         assert process.wait() == 0
     assert "draw Generated-B" in (tmp_path / "dask.html").read_text()
+
+
+def test_a_short_stage_uses_every_worker():
+    def whose(_):
+        return os.getpid()
+
+    with workers_module.Workers(Progress("none"), count=2, dashboard="127.0.0.1:0") as workers:
+        assert all(len(set(workers.map("short")(whose, range(2)))) == 2 for _ in range(5))
+
+
+def test_errors_are_json_too_under_log_json(tmp_path):
+    line = json.loads(cli("check", tmp_path / "none.yaml", "--log", "json").stderr)
+    assert line["error"]
+    assert "cannot be read" in line["message"]
