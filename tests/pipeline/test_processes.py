@@ -13,9 +13,12 @@ from contextlib import ExitStack, suppress
 import numpy as np
 import psutil
 import pytest
+import threadpoolctl
 
 import downscaler
 from downscaler.errors import RunError
+from downscaler.pipeline.fingerprints import code_version
+from downscaler.pipeline.running import tasks
 from downscaler.pipeline.running import workers as workers_module
 from downscaler.pipeline.running.progress import Progress
 from tests.helpers import BIN, QUIET, browser, cli, free_port, members, started, wait_until
@@ -131,7 +134,7 @@ def test_a_signal_stops_the_job_cleanly(small_world, trained, number):
             target.send_signal(number)
         said = process.stderr.read()
         assert process.wait(60) == 1
-    assert said.endswith("Run the same command again to resume.\n")
+    assert json.loads(said.splitlines()[-1])["message"].endswith("Run the same command again to resume.")
     assert "Traceback" not in said
     wait_until(lambda: all_ended(children), 5)
     state = downscaler.status(small_world, output=trained, settings=MANY)["ssp585"]
@@ -285,6 +288,16 @@ def test_a_short_stage_uses_every_worker():
 
     with workers_module.Workers(Progress("none"), count=2, dashboard="127.0.0.1:0") as workers:
         assert all(len(set(workers.map("short")(whose, range(2)))) == 2 for _ in range(5))
+
+
+def test_a_task_that_ends_leaves_its_neighbour_on_one_thread():
+    def threads():
+        return {pool["num_threads"] for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"}
+
+    with threadpoolctl.threadpool_limits(2):
+        assert threads() == {2}
+        tasks.perform(abs, 0, code_version())
+        assert threads() == {1}
 
 
 def test_errors_are_json_too_under_log_json(tmp_path):

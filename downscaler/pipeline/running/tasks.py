@@ -37,6 +37,8 @@ def peak_memory() -> int:
 
 @cache
 def _thread_pools() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401 - its wheel brings a BLAS of its own, which must be loaded to be found
+
     return ThreadpoolController()
 
 
@@ -47,11 +49,12 @@ def perform(function: Callable[[Any], Any], item: Any, version: str) -> Outcome:
             "A worker runs another version of downscaler or NumPy than this job. Install the same on all."
         )
         return Outcome(None, error, 0, 0)
+    # Sums are rounded alike only on one thread, and members must not depend on the machine's cores. The limit
+    # stays, since a worker with several threads may be in the middle of another task when this one ends.
+    _thread_pools().limit(limits=1)
     for attempt in range(RETRIES + 1):
         try:
-            # Sums are rounded alike only on one thread, and members must not depend on the machine's cores.
-            with _thread_pools().limit(limits=1):
-                return Outcome(function(item), None, attempt, peak_memory())
+            return Outcome(function(item), None, attempt, peak_memory())
         except (InputError, FitError) as error:
             return Outcome(None, error, attempt, peak_memory())
         except OSError:
