@@ -12,6 +12,7 @@ from downscaler.errors import InputError
 from downscaler.inputs.headings import EAST_KEYS, HEIGHT_KEYS, NORTH_KEYS, STATION_KEYS, key_of, units_of
 from downscaler.inputs.table_files import read_table
 from downscaler.inputs.tables import Table
+from downscaler.words import counted
 
 
 def find_axis(table: Table, keys: Sequence[str]) -> str | None:
@@ -85,8 +86,8 @@ class Stations:
         unknown = [name for name, match in zip(ids, matches[heading], strict=True) if match is None]
         if unknown:
             raise InputError(
-                f"{series_path}: {len(unknown)} gauges, such as '{unknown[0]}', have no position in "
-                f"{self.table.path}. Add them there, or remove them here."
+                f"{series_path}: there is no position for {counted(len(unknown), 'gauge')}, such as '{unknown[0]}', in "
+                f"{self.table.path}. Add it there, or remove it here."
             )
         positions = self.positions.assign(station=self.ids(heading))
         used = positions[positions["station"].isin(matches[heading])]

@@ -143,7 +143,7 @@ def _with_units_row(table: Table) -> Table:
     """Units in a row of their own, below the header, join their headings."""
     cells = [column[0].as_py().strip(' "') for column in table.cells.columns]
     units = [match and match[1] for match in map(_UNITS.fullmatch, cells)]
-    if len(table.lines) < 2 or not any(units) or any(re.search(r"^[-+.]?\d|\d{4}", cell) for cell in cells):
+    if len(table.lines) < 2 or any(re.search(r"^[-+.]?\d|\d\d", cell) for cell in cells):
         return table
     headings = [
         f"{heading} ({unit})" if unit and unit != units_of(heading) else heading

@@ -49,6 +49,7 @@ SPELLINGS = {
     "titles": "Precipitation by date and station\nExported, 2020\n\n" + CLEAN,
     "empty rows": CLEAN.replace("\n2001-01", "\n\n,,\n2001-01") + "\n\n",
     "a closing note": CLEAN + "Source: the gauge office\n",
+    "a row of dashes for units": CLEAN.replace("\n", "\n,-,-\n", 1),
     "a row of totals": CLEAN + "Total,{:.1f},{:.1f}\n".format(*TOTALS.sum(axis=0)),
     "yearly means, long": LONG[["station", "date", "precip"]]
     .to_csv(index=False)
@@ -102,7 +103,7 @@ def test_missing_values(tmp_path, code):
         ('date,007\n2000-01,"1,234"\n2000-02,12\n', {}, "decimals or thousands"),
         (CLEAN.replace(".", ","), {}, "more values than headings"),
         (CLEAN.replace("2000-03-01", "2000-02-01"), {}, "repeats itself in 2000-02"),
-        (CLEAN.replace("B", "C"), {}, "such as 'C', have no position"),
+        (CLEAN.replace("B", "C"), {}, "no position for 1 gauge, such as 'C'"),
         (CLEAN.encode("utf-16"), {}, "CSV UTF-8"),
         ("date,007\n2000-01,\n", {}, "no whole month"),
         (WIDE.assign(note="").to_csv(index=False).replace(",\n2001", ',"dry\n2001', 1), {}, "line 13.*never closed"),
