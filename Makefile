@@ -8,10 +8,13 @@ env: .venv/.built
 
 # ESMF is not on PyPI, so a conda tool is preferred. `make env CONDA=` forces plain pip.
 .venv/.built: pyproject.toml environment.yml
+	@echo "Building .venv/. This takes a few minutes and about 5 GB."
 	rm -rf .venv
 ifneq ($(CONDA),)
 	CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true $(CONDA) env create --quiet --prefix $(CURDIR)/.venv --file environment.yml
 else
+	@$(or $(PYTHON),false) -c 'import sys; sys.exit(sys.version_info[:2] not in ((3, 11), (3, 12)))' \
+		|| { echo "TensorFlow 2.19 needs Python 3.11 or 3.12. Install one of those, or micromamba."; exit 1; }
 	$(PYTHON) -m venv .venv
 endif
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'

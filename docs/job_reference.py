@@ -27,18 +27,17 @@ def section_in(annotation):
     return next(filter(None, map(section_in, get_args(annotation))), None)
 
 
+def default_of(field):
+    if field.is_required():
+        return "required"
+    return "" if field.default in (None, ()) else f"`{json.dumps(field.default)}`".replace('"', "")
+
+
 def rows(section, prefix=""):
     for name, field in section.model_fields.items():
         inner = section_in(field.annotation)
         if field.description:
-            default = (
-                "required"
-                if field.is_required()
-                else ""
-                if field.default in (None, ())
-                else f"`{json.dumps(field.default)}`"
-            )
-            yield f"| `{prefix}{name}` | {default.replace(chr(34), '')} | {' '.join(field.description.split())} |"
+            yield f"| `{prefix}{name}` | {default_of(field)} | {' '.join(field.description.split())} |"
         if inner:
             listed = "[]" * str(field.annotation).startswith("tuple")
             yield from rows(inner, f"{prefix}{name}{listed}.")

@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 from downscaler.errors import InputError
 from downscaler.grids.terrain import at_sites
 from downscaler.inputs.target import LEAST_YEARS, Record
+from downscaler.methods import surfaces
 from downscaler.metrics.groups import monthly_mean
 from downscaler.months import by_year, on_time_axis
 from downscaler.variables import LARGEST_PRECIPITATION_RATIO
 
-LEAST_GAUGES, MOST_GAUGES, MOST_POINTS = 5, 3000, 2 * 10**6
+LEAST_GAUGES, MOST_GAUGES = 5, 3000
 _DRIZZLE = 0.05  # mm/day; keeps the ratio of two nearly dry months near one
 
 
@@ -38,3 +39,16 @@ def monthly_factors(record: Record, field: Any, where: str) -> NDArray:
     if not 1 / LARGEST_PRECIPITATION_RATIO < ratio < LARGEST_PRECIPITATION_RATIO:
         raise InputError(f"{where}: the gauges have {ratio:.3g} times the grid's precipitation. Check --units.")
     return np.where(enough, (gauge + _DRIZZLE) / (grid + _DRIZZLE), np.nan)
+
+
+def usable_gauges(data: NDArray, statistic: str, where: str) -> NDArray:
+    """[gauge] mask, from [row, gauge] values. A tail needs years that differ."""
+    counts = np.isfinite(data).sum(axis=0)
+    keep = counts > 0
+    if statistic == "gev":
+        keep = (counts >= surfaces.LEAST_YEARS) & (np.fmax.reduce(data) > np.fmin.reduce(data))
+    if not LEAST_GAUGES <= keep.sum() <= MOST_GAUGES:
+        raise InputError(
+            f"{where}: {keep.sum()} gauges have enough values; a map needs {LEAST_GAUGES} to {MOST_GAUGES:,}."
+        )
+    return keep

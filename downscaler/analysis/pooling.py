@@ -34,11 +34,9 @@ def pool(models: Iterable[tuple[str, Sequence[RunTallies]]], weights: NDArray, y
         dry.append(
             [tails.Tail.fit([-r[0].water_years[p] for r in runs], stream(name, p), GeneralisedNormal) for p in periods]
         )
+    dims = "model", "period", "month", "place"
     mean, variance = (
-        {
-            key: xr.DataArray([part[key] for part in parts], dims=("model", "period", "month", "place"))
-            for key in parts[0]
-        }
+        {key: xr.DataArray([part[key] for part in parts], dims=dims) for key in parts[0]}
         for parts in (means, variances)
     )
     result = xr.Dataset()

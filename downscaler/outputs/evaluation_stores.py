@@ -1,7 +1,5 @@
 """The layouts of the evaluation's stores."""
 
-from typing import Any
-
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
@@ -40,12 +38,3 @@ def maps_dataset(sites: Sites, scores: dict[str, NDArray], read_outs: dict[str, 
             finite = np.where(np.isfinite(values), values, np.nan)
             dataset[name] = cf.on_sites(sites, (), finite, dict(zip(("long_name", "units"), _MAPS[name], strict=True)))
     return dataset.assign_attrs(title="Skill on held-out years, by site")
-
-
-def without_nan(tree: Any) -> Any:
-    """JSON has no NaN, so an undefined score is null."""
-    if isinstance(tree, dict):
-        return {key: without_nan(value) for key, value in tree.items()}
-    if isinstance(tree, list | tuple):
-        return [without_nan(value) for value in tree]
-    return None if isinstance(tree, float) and not np.isfinite(tree) else tree

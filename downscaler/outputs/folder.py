@@ -11,6 +11,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from downscaler.inputs.files import filesystem, is_remote
 
 
@@ -125,3 +127,12 @@ def whole_file(path: Path) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as scratch:
         yield Path(scratch) / path.name
         (Path(scratch) / path.name).replace(path)
+
+
+def without_nan(tree: Any) -> Any:
+    """JSON has no NaN, so an undefined score is null."""
+    if isinstance(tree, dict):
+        return {key: without_nan(value) for key, value in tree.items()}
+    if isinstance(tree, list | tuple):
+        return [without_nan(value) for value in tree]
+    return None if isinstance(tree, float) and not np.isfinite(tree) else tree

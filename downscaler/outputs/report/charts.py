@@ -16,10 +16,15 @@ SLICE_YEARS = 20
 _NEIGHBOURING_YEARS = 5  # each way; a few runs give too few values in one year
 
 
+def _pooled(annual: NDArray, weights: NDArray) -> NDArray:
+    """[level] quantiles over all of [member, year]."""
+    return weighted_quantiles(annual.ravel(), np.repeat(weights, annual.shape[1]), LEVELS)
+
+
 def fan(annual: NDArray, weights: NDArray) -> NDArray:
     """[level, year] quantiles of [member, year], each year pooled with its neighbours."""
     windows = (annual[:, max(y - _NEIGHBOURING_YEARS, 0) : y + _NEIGHBOURING_YEARS + 1] for y in range(annual.shape[1]))
-    return np.transpose([weighted_quantiles(w.ravel(), np.repeat(weights, w.shape[1]), LEVELS) for w in windows])
+    return np.transpose([_pooled(window, weights) for window in windows])
 
 
 def fan_chart(figure: Figure, data: Scenario) -> str:
@@ -39,16 +44,8 @@ def boxes(
     """Box plots of 20-year slices, counted back from the last year."""
     ends = range(len(years), min(SLICE_YEARS, len(years)) - 1, -SLICE_YEARS)[::-1]
     spans = [slice(max(end - SLICE_YEARS, 0), end) for end in ends]
-    stats = [
-        dict(
-            zip(
-                ("whislo", "q1", "med", "q3", "whishi"),
-                weighted_quantiles(part.ravel(), np.repeat(weights, part.shape[1]), LEVELS),
-                strict=True,
-            )
-        )
-        for part in (annual[:, span] for span in spans)
-    ]
+    names = "whislo", "q1", "med", "q3", "whishi"
+    stats = [dict(zip(names, _pooled(annual[:, span], weights), strict=True)) for span in spans]
     axes.bxp(
         stats,
         np.arange(len(spans)) + shift,

@@ -9,7 +9,7 @@ from downscaler.analysis import skill
 from downscaler.errors import InputError
 from downscaler.inputs.credits import is_generated
 from downscaler.job import METHODS, Job, Method
-from downscaler.outputs.evaluation_stores import without_nan
+from downscaler.outputs.folder import without_nan
 from downscaler.pipeline.commands.evaluate import evaluation_fingerprint, held_out_masks, measures, score
 from downscaler.pipeline.fingerprints import fingerprint
 from downscaler.pipeline.session import JobLike, Options, Session, open_session

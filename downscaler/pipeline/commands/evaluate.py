@@ -19,8 +19,8 @@ from downscaler.job import Job, Method
 from downscaler.methods.base import year_blocks
 from downscaler.months import on_time_axis, within
 from downscaler.outputs import cf
-from downscaler.outputs.evaluation_stores import hindcast_dataset, maps_dataset, without_nan
-from downscaler.outputs.folder import Folder
+from downscaler.outputs.evaluation_stores import hindcast_dataset, maps_dataset
+from downscaler.outputs.folder import Folder, without_nan
 from downscaler.outputs.member_array import MemberArray
 from downscaler.outputs.results import Version
 from downscaler.pipeline.commands.train import fit

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from downscaler import job
-from downscaler.analysis.gauge_statistics import LEAST_GAUGES, MOST_GAUGES, MOST_POINTS, monthly_factors, yearly_values
+from downscaler.analysis.gauge_statistics import monthly_factors, usable_gauges, yearly_values
 from downscaler.errors import InputError
 from downscaler.grids.covariates import covariates
 from downscaler.inputs.fields import read_field
@@ -24,7 +24,8 @@ from downscaler.outputs.folder import whole_file
 from downscaler.outputs.gauge_maps import factor_maps, level_maps, mean_map
 from downscaler.words import suggest
 
-STATISTICS = ("mean", "gev", "factors")
+_MAPS = {"mean": mean_map, "gev": level_maps, "factors": factor_maps}  # by statistic
+MOST_POINTS = 2 * 10**6
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ def interpolate(
     metric: str = "auto",
 ) -> Interpolated:
     """Write a CF NetCDF map; docs/gauges.md describes the arguments."""
-    for given, known in ((statistic, STATISTICS), (metric, ("auto", *surfaces.METRICS))):
+    for given, known in ((statistic, _MAPS), (metric, ("auto", *surfaces.METRICS))):
         if given not in known:
             raise InputError(f"'{given}' is not known. {suggest(given, known)}")
     if (values is None) == (column is None) or (column and statistic != "mean"):
@@ -75,22 +76,10 @@ def interpolate(
     else:
         gauges, data = table
     cells = Sites.of_grid(field["lat"].values, field["lon"].values) if field is not None else _grid_around(gauges, step)
-    counts = np.isfinite(data).sum(axis=0)
-    keep = (
-        (counts >= surfaces.LEAST_YEARS) & (np.fmax.reduce(data) > np.fmin.reduce(data))
-        if statistic == "gev"
-        else counts > 0
-    )
-    if not LEAST_GAUGES <= keep.sum() <= MOST_GAUGES:
-        raise InputError(
-            f"{values or stations}: {keep.sum()} gauges have enough values; a map needs "
-            f"{LEAST_GAUGES} to {MOST_GAUGES:,}."
-        )
-    known_at = covariates(
-        gauges.subset(keep), cells, *(os.fspath(path) if path else None for path in (elevation, coast))
-    )
-    make = {"mean": mean_map, "gev": level_maps, "factors": factor_maps}[statistic]
-    dataset, fitted, scores = make(data[:, keep], known_at, cells, metric, units or "1")
+    keep = usable_gauges(data, statistic, os.fspath(values or stations))
+    terrain = (os.fspath(path) if path else None for path in (elevation, coast))
+    known_at = covariates(gauges.subset(keep), cells, *terrain)
+    dataset, fitted, scores = _MAPS[statistic](data[:, keep], known_at, cells, metric, units or "1")
     fits = {name: surface.facts for name, surface in fitted.items()}
     attrs = {
         "Conventions": "CF-1.11",

@@ -21,7 +21,7 @@ from downscaler.job import Box
 from downscaler.metrics import scores
 from downscaler.metrics.groups import seasonal_mean
 from downscaler.months import Years, within
-from downscaler.outputs.evaluation_stores import without_nan
+from downscaler.outputs.folder import without_nan
 from downscaler.pipeline.commands.evaluate import Evaluated, hindcast_members
 from downscaler.pipeline.fingerprints import fingerprint
 from downscaler.pipeline.reading.candidates import find_candidates

@@ -66,9 +66,8 @@ def read_sites(job: Job) -> tuple[Record, dict[str, NDArray]]:
     for name in wanted:
         if not np.isfinite(terrain.get(name, np.nan)).all():
             raise InputError(f"The predictor `static: {name}` needs an elevation grid. Set `reanalysis.orography`.")
-    return replace(record, sites=replace(sites, elevation=terrain["elevation"])), {
-        name: terrain[name] for name in wanted
-    }
+    record = replace(record, sites=replace(sites, elevation=terrain["elevation"]))
+    return record, {name: terrain[name] for name in wanted}
 
 
 class _Reader:
