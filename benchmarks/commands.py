@@ -33,10 +33,14 @@ class Bench:
 
     def row(self, name, words, function, peer, least=None, *, undo=lambda: None, repeats=3):
         """`undo` removes what would spare a call its work. `peer` is a function, or its seconds."""
-        line, times = command(*words), []
-        for _ in range(repeats):
+        lines, times = [], []
+        for repeat in range(repeats):
+            if repeat:
+                undo()
+            lines.append(command(*words))
             undo()
             times.append(timed(function)[0])
+        line = min(lines)
         seconds = best_of(repeats, peer) if callable(peer) else peer
         beside(name, line, min(times), seconds, least if self.size is LARGE else None)
         return line

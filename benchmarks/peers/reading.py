@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import geopandas
 import numpy as np
 import shapely
 import xarray as xr
@@ -62,7 +61,7 @@ def observed(folder):
     cells = 1000 * fields["pr"].stack(site=("lat", "lon"))
     half = float(fields["pr"]["lon"].diff("lon")[0]) / 2
     lat, lon = cells["lat"].values, cells["lon"].values
-    outline = geopandas.read_file(folder / "basin.geojson").union_all()
+    outline = shapely.from_geojson((folder / "basin.geojson").read_text())
     inside = shapely.intersects(outline, shapely.box(lon - half, lat - half, lon + half, lat + half))
     coarse = {variable: regridder(field, _PREDICTORS[variable][1])(field) for variable, field in fields.items()}
     return cells[:, inside].reset_index("site"), coarse

@@ -51,18 +51,21 @@ class Learner(Method):
 
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         _, x, y = Reduction.fit(data, modes=_MODES, variance=VARIANCE)
-        error = partial(cls.error, x, y, year_blocks(data.months, FOLDS))
+        error, blocks = partial(cls.error, x, y), year_blocks(data.months, FOLDS)
         study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=0, n_startup_trials=8, constant_liar=True))
         for done in range(0, options.trials, _TRIALS_AT_ONCE):
             trials = [study.ask() for _ in range(min(_TRIALS_AT_ONCE, options.trials - done))]
             for trial in trials:
                 cls.suggest(trial)
-            for trial, value in zip(trials, map_(error, [trial.params for trial in trials]), strict=True):
-                study.tell(trial, value)
+            # In halves, since some settings take ten times as long as others.
+            halves = list(map_(error, [(trial.params, blocks[half::2]) for trial in trials for half in (0, 1)]))
+            for trial, one, other in zip(trials, halves[::2], halves[1::2], strict=True):
+                study.tell(trial, one + other)
         return fit_with_folds(partial(cls.on, study.best_params), data, map_)
 
     @classmethod
-    def error(cls, x: NDArray, y: NDArray, blocks: list[NDArray], settings: dict[str, Any]) -> float:
+    def error(cls, x: NDArray, y: NDArray, task: tuple[dict[str, Any], list[NDArray]]) -> float:
+        settings, blocks = task
         return float(sum(((cls.apply(cls.learn(x[~b], y[~b], settings), x[b]) - y[b]) ** 2).sum() for b in blocks))
 
     @classmethod

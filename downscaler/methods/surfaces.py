@@ -35,19 +35,15 @@ def fit_surface(
     centre, size = x.mean(axis=0), x.std(axis=0) + 1e-9
     size[:2] = np.sqrt(np.mean(size[:2] ** 2))  # a kilometre is the same in both directions
     level, scale = values.mean(), values.std() + 1e-12
-    models, rmse = {}, {}
+    models, held_out, rmse = {}, {}, {}
     for name in METRICS if metric == "auto" else (metric,):
-        model = models[name] = GaugeGP(
-            (x - centre) / size, (values - level) / scale, np.asarray(errors) / scale**2, name
-        )
+        model = GaugeGP((x - centre) / size, (values - level) / scale, np.asarray(errors) / scale**2, name)
         model.minimise(f"the {name} surface", maxiter=200, ftol=1e-6)
-        rmse[name] = float(scale * np.sqrt(np.mean((model.leave_one_out()[0] - model.values) ** 2)))
+        models[name], held_out[name] = model, model.leave_one_out()
+        rmse[name] = float(scale * np.sqrt(np.mean((held_out[name][0] - model.values) ** 2)))
     best = min(rmse, key=lambda name: rmse[name])
     relevance = dict(zip(gauges, np.linalg.norm(models[best].kernel.factor(), axis=1).tolist(), strict=False))
-    (mean, variance), (unseen, unseen_variance) = (
-        models[best].predict((new - centre) / size),
-        models[best].leave_one_out(),
-    )
+    (mean, variance), (unseen, unseen_variance) = models[best].predict((new - centre) / size), held_out[best]
     facts = {"metric": best, "leave_one_out_rmse": rmse, "relevance": relevance}
     return Surface(
         level + scale * mean, scale * np.sqrt(variance), level + scale * unseen, scale * np.sqrt(unseen_variance), facts

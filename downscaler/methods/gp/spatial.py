@@ -12,6 +12,8 @@ from scipy import linalg
 from downscaler.methods.gp.fitting import Fitted
 from downscaler.methods.gp.kernels import log_parameter
 
+_VALUES_AT_ONCE = 2**18  # of the kernel, so that its steps stay in the cache
+
 
 class MetricMatern(gpflow.kernels.Kernel):
     """Matérn 3/2 of |(x - x') L|. The first two inputs are coordinates, and the others covariates."""
@@ -58,8 +60,8 @@ class GaugeGP(Fitted):
         """The mean and variance of what a gauge without sampling error would give."""
         factor = np.linalg.cholesky(self._covariance())
         whitened, means, explained = linalg.solve_triangular(factor, self.values, lower=True), [], []
-        for part in np.array_split(points, 1 + len(points) // 10_000):
-            cross = linalg.solve_triangular(factor, self.kernel(self.inputs, part).numpy(), lower=True)
+        for part in np.array_split(points, 1 + len(points) * len(factor) // _VALUES_AT_ONCE):
+            cross = linalg.solve_triangular(factor, self.kernel(part, self.inputs).numpy().T, lower=True)
             means.append(whitened @ cross)
             explained.append((cross**2).sum(axis=0))
         return np.concatenate(means), float(self.kernel.base.variance + self.noise) - np.concatenate(explained)
