@@ -42,14 +42,14 @@ def main() -> None:
 
 
 def _fail(message: str, status: int) -> None:
-    from downscaler.pipeline.running.progress import Progress
-
     if os.environ.get("DOWNSCALER_TRACEBACK"):
         traceback.print_exc()
-    as_json = "--log=json" in sys.argv or ("--log", "json") in pairwise(sys.argv)
-    for line in message.splitlines():
-        if as_json:
-            Progress("json").say(line, error=True)
-        else:
-            print(f"error: {line}", file=sys.stderr)
+    if "--log=json" in sys.argv or ("--log", "json") in pairwise(sys.argv):
+        from downscaler.pipeline.running.progress import Progress
+
+        progress = Progress("json")
+        for line in message.splitlines():
+            progress.say(line, error=True)
+    else:
+        print(*(f"error: {line}" for line in message.splitlines()), sep="\n", file=sys.stderr)
     sys.exit(status)

@@ -22,10 +22,11 @@ from downscaler.inputs.headings import (
     key_of,
     units_of,
 )
+from downscaler.inputs.stamps import repeated_step
 from downscaler.inputs.table_files import read_table
 from downscaler.inputs.tables import Table
 from downscaler.inputs.units import mask_missing_codes
-from downscaler.months import label, month_of
+from downscaler.months import month_of
 from downscaler.variables import names_of
 from downscaler.words import suggest
 
@@ -58,10 +59,7 @@ class Readings:
             kept = values.take(cell)
             if (lost := (kept != value) & ~(np.isnan(kept) & np.isnan(value))).any():
                 site, date = self.site[rows][lost][0], self.dates[self.date[rows][lost][:1]]
-                raise InputError(
-                    f"{path}, site {self.positions.index[site]}: the time axis repeats itself in "
-                    f"{label(month_of(date)[0])}. Remove the repeated steps."
-                )
+                raise repeated_step(month_of(date)[0], f"{path}, site {self.positions.index[site]}")
             yield self.dates[dates], sites, values.reshape(len(dates), -1)
 
 
@@ -89,8 +87,12 @@ def read_readings(path: str, target: job.Target, known: stations.Stations | None
     value = mask_missing_codes(table.numbers(columns).T.ravel(), "pr")
     # Two spellings can mean one site.
     site, positions = pd.factorize(positions.index)[0].take(site), positions[~positions.index.duplicated()]
-    stated = {units_of(heading) for heading in columns}
-    return Readings(dates, positions, date, site, value, key_of(columns[0]), stated.pop() if len(stated) == 1 else None)
+    return Readings(dates, positions, date, site, value, key_of(columns[0]), _shared_units(columns))
+
+
+def _shared_units(headings: list[str]) -> str | None:
+    stated = set(map(units_of, headings))
+    return stated.pop() if len(stated) == 1 else None
 
 
 def _months_as_rows(table: Table) -> Table:
@@ -99,8 +101,7 @@ def _months_as_rows(table: Table) -> Table:
     if len(months) < 3:
         return table
     keys = table.cells.select([heading for heading in table.headings if key_of(heading) in TIME_KEYS + _PLACE_KEYS])
-    stated = {units_of(heading) for heading in months}
-    value = f"value ({stated.pop()})" if len(stated) == 1 and None not in stated else "value"
+    value = f"value ({stated})" if (stated := _shared_units(months)) else "value"
     parts = (
         keys.append_column("month", pa.repeat(key_of(month), len(table.lines))).append_column(value, table.cells[month])
         for month in months

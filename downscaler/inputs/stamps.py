@@ -46,10 +46,7 @@ class Stamps:
         keys = self.months if self.is_monthly else self.days
         repeated = pd.Index(keys).duplicated()
         if repeated.any():
-            raise InputError(
-                f"{where}: the time axis repeats itself in {label(self.months[repeated][0])}. "
-                "Remove the repeated steps."
-            )
+            raise repeated_step(self.months[repeated][0], where)
         if not (self.is_monthly or self.step_days <= 1.01 or round(self.step_days) in (5, 10)):
             raise InputError(
                 f"{where}: steps of {self.step_days:g} days do not divide into months. "
@@ -72,6 +69,10 @@ class Stamps:
         total = np.add.reduceat(np.where(valid, values, 0), starts, dtype=np.float64)
         share = (count.T / self.steps_in_month[steps][starts]).T
         return months, total / np.maximum(count, 1), share
+
+
+def repeated_step(month: int, where: str) -> InputError:
+    return InputError(f"{where}: the time axis repeats itself in {label(month)}. Remove the repeated steps.")
 
 
 def typical_step(days: NDArray) -> float:

@@ -57,7 +57,7 @@ class Table:
         return text.to_numpy()[codes]
 
     def distinct(self, headings: Sequence[str]) -> tuple[NDArray, "Table"]:
-        """The first row of each combination of these columns, and each row's place among those.
+        """Each row's place among the distinct combinations of these columns, and the first row of each.
 
         A long table repeats its dates and places, and this way each is interpreted once.
         """

@@ -20,9 +20,7 @@ class Level(Section):
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        if (self.mm is None) == (self.percentile is None):
-            raise ValueError("give either `mm` or `percentile`.")
-        return self
+        return self._require_either("mm", "percentile")
 
 
 class Event(Section):
@@ -45,8 +43,7 @@ class Event(Section):
             raise ValueError("an event's name holds only letters, digits and underscores.")
         if self.name in PERCENTILE_EVENTS or self.name.endswith(_SUFFIXES):
             raise ValueError(f"the name '{self.name}' would clash with a built-in one. Change it.")
-        if (self.above is None) == (self.below is None):
-            raise ValueError("give either `above` or `below`.")
+        self._require_either("above", "below")
         if any((later - earlier) % 12 != 1 for earlier, later in pairwise(self.months)):
             raise ValueError("list every month in order, such as [6, 7, 8, 9].")
         return self

@@ -1,6 +1,6 @@
 """What all sections of a job share: their types, and hints for misspelled keys."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -37,3 +37,8 @@ class Section(BaseModel):
                 hints = (f"unknown key '{k}'. {suggest(k, cls.model_fields)}" for k in unknown)
                 raise ValueError(" ".join(hints))
         return given
+
+    def _require_either(self, one: str, other: str) -> Self:
+        if (getattr(self, one) is None) == (getattr(self, other) is None):
+            raise ValueError(f"give either `{one}` or `{other}`.")
+        return self

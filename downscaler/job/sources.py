@@ -18,9 +18,7 @@ class Correction(Section):
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        if (self.factors is None) == (self.path is None):
-            raise ValueError("give either `factors` or `path`.")
-        return self
+        return self._require_either("factors", "path")
 
 
 class Target(Section):

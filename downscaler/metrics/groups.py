@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from downscaler.months import SEASON_OF_MONTH, season_of
+from downscaler.months import season_of
 
 
 def group_mean(values: NDArray, groups: NDArray, count: int) -> NDArray:
@@ -50,4 +50,4 @@ def lag_correlation(anomalies: NDArray, months: NDArray) -> NDArray:
 
 def by_season(monthly: NDArray) -> NDArray:
     """[12, ...] to [4, ...]."""
-    return group_mean(monthly, SEASON_OF_MONTH, 4)
+    return seasonal_mean(monthly, np.arange(12))
