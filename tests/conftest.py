@@ -1,5 +1,6 @@
 import os
 import shutil
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -7,7 +8,7 @@ from hypothesis import HealthCheck, settings
 
 import downscaler
 from downscaler.sample.write import write_world
-from tests.helpers import SMALL_JOB, S3Server
+from tests.helpers import ROOT, SMALL_JOB, S3Server
 
 # No client may go looking for cloud credentials.
 os.environ |= {
@@ -60,6 +61,14 @@ def small_run(small_world, tmp_path_factory):
 def job(small_world, tmp_path):
     """A copy of the small world that a test may spoil."""
     return shutil.copytree(small_world.parent, tmp_path / "world") / "job.yaml"
+
+
+@pytest.fixture
+def released(tmp_path):
+    """A generated job with its inputs, what release 0.2.0 wrote for it, and each method's model and members."""
+    with tarfile.open(ROOT / "tests/data/release-0.2.0.tar.xz") as archive:
+        archive.extractall(tmp_path / "released", filter="tar")
+    return tmp_path / "released"
 
 
 @pytest.fixture

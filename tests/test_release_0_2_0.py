@@ -1,0 +1,37 @@
+"""What release 0.2.0 wrote for a small generated job, kept with its inputs in tests/data."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+import downscaler
+from tests.helpers import QUIET, members
+
+STORES = ["ensemble", "series", "temperature", "observed", "extremes", "../evaluation/hindcast", "../evaluation/maps"]
+
+
+def test_its_output_opens_verifies_exports_and_reports(released):
+    job = released / "job.yaml"
+    assert downscaler.verify(job, **QUIET) == {"evaluation": [], "model": [], "ssp585": []}
+    assert len(downscaler.load_model(released / "results/model").sites) == 12
+    (path,) = downscaler.export(job, "members", members=[3])
+    np.testing.assert_array_equal(xr.load_dataset(path)["pr"], members(released / "results/ssp585/ensemble.zarr")[3])
+    assert len(pd.read_csv(downscaler.export(job, "series")[0])) == 4 * 61 * 12
+    assert all(path.stat().st_size for path in downscaler.export(job, "change-factors"))
+    assert "Generated-B r1i1p1f2" in Path(downscaler.report(job)).read_text()
+
+
+def test_the_same_job_gives_the_same_stores_and_replaces_them(released):
+    old = (released / "results/ssp585").resolve(), (released / "results/evaluation").resolve()
+    new = Path(downscaler.run(released / "job.yaml", **QUIET).path)
+    for name in STORES:
+        theirs = xr.open_zarr(old[name.startswith("..")] / f"{Path(name).name}.zarr")
+        ours = xr.open_zarr(new.parent / f"{name.removeprefix('../') if '/' in name else 'ssp585/' + name}.zarr")
+        xr.testing.assert_allclose(ours, theirs, rtol=2e-3, atol=2e-3)
+        assert {key: ours[key].attrs for key in ours.variables} == {key: theirs[key].attrs for key in ours.variables}
+    ours, theirs = (json.loads((path / "skill.json").read_text()) for path in (new.parent / "evaluation", old[1]))
+    np.testing.assert_allclose(ours["scores"]["crps"], theirs["scores"]["crps"], rtol=1e-4)
+    assert not any(downscaler.verify(released / "job.yaml", **QUIET).values())
