@@ -15,7 +15,7 @@ from benchmarks.common import THIN, TWICE, beside, best_of, command, finish, hea
 from benchmarks.methods import Peer
 from benchmarks.peers import ensembles, files, reading, stock_gpflow
 from benchmarks.worlds import LARGE, SEED, SMALL, remote_catalog, world
-from downscaler.pipeline.commands.fetch import downloads_for
+from downscaler.workflow.commands.fetch import downloads_for
 from tests.copernicus import KEY, Store
 
 COMPARED = ("modal", "pls", "qdm")

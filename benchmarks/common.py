@@ -35,7 +35,7 @@ def scratch():
 @contextmanager
 def warm_cluster():
     """Yields the options that make a function use two workers which outlive it."""
-    from downscaler.pipeline.running.cluster import local_client
+    from downscaler.workflow.running.cluster import local_client
 
     with local_client(2, "127.0.0.1:0") as client:
         yield {"scheduler": client.scheduler.address, "log": "none"}

@@ -2,6 +2,8 @@
 
 import os
 
+from downscaler.inputs.regions import read_regions
+
 os.environ["NUMBA_NUM_THREADS"] = "1"
 
 import numpy as np
@@ -10,23 +12,22 @@ import xarray as xr
 from benchmarks.common import best_of, finish, scratch, show, timed
 from benchmarks.peers.ensembles import bare_rate
 from benchmarks.worlds import Size, world
-from downscaler.analysis.regions import Regions
-from downscaler.months import first_days
-from downscaler.outputs.model_files import load_model
-from downscaler.pipeline.commands.train import ensure_model
-from downscaler.pipeline.projecting.drawing import draw_members
-from downscaler.pipeline.projecting.extremes import pool_extremes
-from downscaler.pipeline.projecting.preparing import prepare_runs, sampler_of
-from downscaler.pipeline.projecting.projection import set_up
-from downscaler.pipeline.reading.candidates import find_candidates
-from downscaler.pipeline.reading.plan import make_plan
-from downscaler.pipeline.session import open_session
+from downscaler.core.calendars import first_days
+from downscaler.stores.model_files import load_model
+from downscaler.workflow.commands.train import ensure_model
+from downscaler.workflow.projecting.drawing import draw_members
+from downscaler.workflow.projecting.extremes import pool_extremes
+from downscaler.workflow.projecting.preparing import prepare_runs, sampler_of
+from downscaler.workflow.projecting.projection import set_up
+from downscaler.workflow.reading.candidates import find_candidates
+from downscaler.workflow.reading.plan import make_plan
+from downscaler.workflow.session import open_session
 
 
 def projection_of(session):
     model, candidates = load_model(ensure_model(session).folder.url), find_candidates(session.job)
     plan = make_plan(session, candidates, candidates.selection.runs, temperature=False)
-    regions = Regions.of(session.job.region, model.sites)
+    regions = read_regions(session.job.region, model.sites)
     return set_up(session, plan, regions, None, model, "benchmark")
 
 

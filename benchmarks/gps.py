@@ -11,19 +11,19 @@ import numpy as np
 
 from benchmarks.common import finish, show, timed
 from downscaler import job
-from downscaler.inputs.sites import Sites
-from downscaler.methods import single_location
-from downscaler.methods.additive import Frame
-from downscaler.methods.base import Training
-from downscaler.methods.registry import method_named
-from downscaler.metrics.cycles import mean_cycle
-from downscaler.metrics.warp import Warp
-from downscaler.months import months_of
-from downscaler.pipeline.running.progress import Progress
-from downscaler.pipeline.running.tasks import peak_memory
-from downscaler.pipeline.running.workers import Workers
-from downscaler.predictors.features import Features, Group
+from downscaler.core.calendars import months_of
+from downscaler.core.sites import Sites
+from downscaler.model.methods import single_location
+from downscaler.model.methods.additive import Frame
+from downscaler.model.methods.base import Training
+from downscaler.model.methods.registry import method_named
+from downscaler.model.predictors.features import Features, Group
 from downscaler.sample.world import Climate
+from downscaler.stats.cycles import mean_cycle
+from downscaler.stats.warp import Warp
+from downscaler.workflow.running.progress import Progress
+from downscaler.workflow.running.tasks import peak_memory
+from downscaler.workflow.running.workers import Workers
 
 SITES, STOCK_POINTS, STOCK_SITES = 394, 2000, 12
 
@@ -83,7 +83,7 @@ def our_losses(data):
 
 
 def warm(_):
-    import downscaler.methods.gp.low_rank  # noqa: F401
+    import downscaler.model.gp.low_rank  # noqa: F401
 
     return peak_memory()
 

@@ -16,9 +16,9 @@ import numpy as np
 from benchmarks.common import best_of, show
 from benchmarks.gps import table, training
 from downscaler import job
-from downscaler.methods import single_location
-from downscaler.methods.basin_gps import WholeBasin
-from downscaler.methods.modal import basis_blocks
+from downscaler.model.methods import single_location
+from downscaler.model.methods.basin_gps import WholeBasin
+from downscaler.model.methods.modal import basis_blocks
 
 os.environ["TF_NUM_INTRAOP_THREADS"] = os.environ["TF_NUM_INTEROP_THREADS"] = "0"
 
@@ -30,7 +30,7 @@ def export(folder, name, function, *arguments):
     plain = tf.function(function, autograph=False)
     expected = plain(*tensors)
     show(f"{name} on the CPU, ms", 1e3 * best_of(2, plain, *tensors))
-    with mock.patch("downscaler.methods.gp.device.has_gpu", return_value=True):
+    with mock.patch("downscaler.model.gp.device.has_gpu", return_value=True):
         compiled = tf.function(function, jit_compile=True, autograph=False)
         (folder / f"{name}.mlir").write_text(compiled.experimental_get_compiler_ir(*tensors)(stage="stablehlo"))
     np.savez_compressed(folder / f"{name}-inputs.npz", *tensors)
@@ -45,7 +45,7 @@ def drawing(scores, patterns, local, mean):
 
 
 if __name__ == "__main__":
-    from downscaler.methods.gp import low_rank, modes, site_gps
+    from downscaler.model.gp import low_rank, modes, site_gps
 
     folder = Path(sys.argv[1])
     folder.mkdir(exist_ok=True)

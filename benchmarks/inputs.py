@@ -10,13 +10,14 @@ from benchmarks.common import THIN, beside, best_of, finish, heading, scratch
 from benchmarks.peers.reading import regridder
 from benchmarks.worlds import SEED
 from downscaler import job
+from downscaler.core.geometry import Extent
 from downscaler.grids.coarse import CoarseGrid
 from downscaler.grids.regrid import coarsen
 from downscaler.grids.weights import regridder_for
-from downscaler.inputs.fields import Request, read_field
+from downscaler.inputs.gridded.fields import Request, read_field
 from downscaler.inputs.target import read_record
 
-BOX = job.Box(lat=(30, 38), lon=(72, 82))
+BOX = Extent(lat=(30, 38), lon=(72, 82))
 
 
 def row(what, ours, peer, least=THIN):
@@ -55,7 +56,7 @@ def regridding(folder):
         field = read_field([str(folder / f"{months}.nc")], Request("pr"))
 
         def ours(field=field):
-            return coarsen(field, CoarseGrid(BOX, 2), regridder_for("conservative"), {}, quantity="pr")
+            return coarsen(field, CoarseGrid(BOX, 2), regridder_for("conservative"), quantity="pr")
 
         row(f"Regridding {months} months, {field[0].size:,} cells", ours, partial(plain_regrid, field))
 

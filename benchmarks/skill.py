@@ -8,13 +8,13 @@ import xarray as xr
 
 import downscaler
 from benchmarks.common import finish, shared, show
-from downscaler.analysis.thresholds import passes
+from downscaler.core.calendars import months_of, within
 from downscaler.inputs.target import read_target
 from downscaler.job import PERCENTILE_EVENTS
-from downscaler.metrics.groups import area_mean, monthly_anomalies
-from downscaler.months import months_of, within
-from downscaler.pipeline.commands.evaluate import held_out_masks, score
-from downscaler.pipeline.session import open_session
+from downscaler.products.extremes.thresholds import passes
+from downscaler.stats.groups import area_mean, monthly_anomalies
+from downscaler.workflow.commands.evaluate import held_out_masks, score
+from downscaler.workflow.session import open_session
 
 
 def brazil(output):

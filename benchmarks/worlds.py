@@ -11,9 +11,9 @@ import xarray as xr
 from ruamel.yaml import YAML
 
 import downscaler
-from downscaler.inputs.catalog import descriptor
+from downscaler.core.sites import Sites
+from downscaler.inputs.catalog.opening import descriptor
 from downscaler.inputs.outlines import share_inside
-from downscaler.inputs.sites import Sites
 from downscaler.sample.write import OUTLINE, write_world
 
 SEED = 2027

@@ -7,11 +7,11 @@ import numpy as np
 import xarray as xr
 from werkzeug import Request, Response
 
-from downscaler.inputs.derived import dew_point
-from downscaler.months import first_days
+from downscaler.core.calendars import first_days
+from downscaler.core.variables import GRAVITY, VARIABLES
+from downscaler.inputs.gridded.derived import dew_point
 from downscaler.sample.layouts import LABEL
 from downscaler.sample.world import Climate, orography
-from downscaler.variables import GRAVITY, VARIABLES
 from tests.helpers import WebServer
 
 KEY = "0123-secret-token"

@@ -13,11 +13,11 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from downscaler.inputs.sites import Sites
-from downscaler.methods.base import Training
-from downscaler.metrics.warp import Warp
-from downscaler.months import first_days, months_of
-from downscaler.predictors.features import Features, Group
+from downscaler.core.calendars import first_days, months_of
+from downscaler.core.sites import Sites
+from downscaler.model.methods.base import Training
+from downscaler.model.predictors.features import Features, Group
+from downscaler.stats.warp import Warp
 
 ROOT = Path(__file__).parent.parent
 BIN = Path(sys.executable).parent

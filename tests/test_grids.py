@@ -3,13 +3,13 @@ import pytest
 import xarray as xr
 
 from downscaler import InputError
+from downscaler.core.sites import Sites
 from downscaler.grids.coarse import CoarseGrid
 from downscaler.grids.regrid import coarsen
 from downscaler.grids.terrain import terrain_at
 from downscaler.grids.weights import regridder_for
-from downscaler.inputs.fields import read_field
-from downscaler.inputs.request import Request
-from downscaler.inputs.sites import Sites
+from downscaler.inputs.gridded.fields import read_field
+from downscaler.inputs.gridded.request import Request
 from downscaler.job import Box
 from tests.helpers import grid_file
 
@@ -17,10 +17,10 @@ needs_xesmf = pytest.mark.skipif(regridder_for("") != "xesmf", reason="ESMF come
 REGRIDDERS = [pytest.param("xesmf", marks=needs_xesmf), "xarray-regrid"]
 
 
-def coarse(path, box, regridder="xarray-regrid", cache=None):
-    grid = CoarseGrid(Box(lat=box[:2], lon=box[2:]), 2)
+def coarse(path, box, regridder="xarray-regrid"):
+    grid = CoarseGrid(Box(lat=box[:2], lon=box[2:]).extent, 2)
     field = read_field([str(path)], Request("pr", box=grid.whole_cells))
-    return coarsen(field, grid, regridder, {} if cache is None else cache, quantity="pr").values
+    return coarsen(field, grid, regridder, quantity="pr").values
 
 
 @pytest.mark.parametrize("regridder", [*REGRIDDERS, "inverse-distance"])
@@ -88,12 +88,9 @@ def test_sea_does_not_count_and_a_passing_gap_blanks_its_cell(tmp_path):
 
 
 def test_cached_weights_are_not_used_for_another_grid_of_the_same_shape(tmp_path):
-    cache, values = {}, np.arange(6.0)
+    values = np.arange(6.0)
     here, there = (grid_file(tmp_path / f"{n}.nc", values, lat=(30.5, 31.5), lon=69.5 + n / 2 + values) for n in (0, 1))
-    assert [coarse(path, (30, 32, 70, 72), cache=cache)[0, 0] for path in (here, there, here)] == pytest.approx(
-        [1.5, 1, 1.5]
-    )
-    assert len(cache) == 2
+    assert [coarse(path, (30, 32, 70, 72))[0, 0] for path in (here, there, here)] == pytest.approx([1.5, 1, 1.5])
 
 
 def test_terrain_of_a_plane():

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 import downscaler
-from downscaler.months import months_of
-from downscaler.predictors.features import Features
+from downscaler.core.calendars import months_of
+from downscaler.model.predictors.features import Features
 from tests.helpers import ROOT
 
 
 def standard_prediction(model):
-    groups = model.setting.features.groups
+    groups = model.features.groups
     values = np.sin(np.arange(12 * groups[-1].columns.stop)).reshape(12, -1) / 2
     latent = model.emulator.given(Features(months_of((2050, 2050)), values, groups))
     return np.array(model.emulator.scatter.warp.moments(latent.mean, latent.spread))

@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVR
 
 from downscaler.job import Method
-from downscaler.methods.registry import method_named
+from downscaler.model.methods.registry import method_named
 
 _ERROR = "neg_mean_squared_error"
 _LEARNERS = {

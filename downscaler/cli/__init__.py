@@ -8,7 +8,7 @@ import traceback
 from itertools import pairwise
 from types import FrameType
 
-from downscaler.errors import FitError, InputError, RunError
+from downscaler.core.errors import FitError, InputError, RunError
 
 
 class _Stopped(BaseException):
@@ -45,7 +45,7 @@ def _fail(message: str, status: int) -> None:
     if os.environ.get("DOWNSCALER_TRACEBACK"):
         traceback.print_exc()
     if "--log=json" in sys.argv or ("--log", "json") in pairwise(sys.argv):
-        from downscaler.pipeline.running.progress import Progress
+        from downscaler.workflow.running.progress import Progress
 
         progress = Progress("json")
         for line in message.splitlines():

@@ -8,7 +8,7 @@ import typer
 import downscaler
 from downscaler.cli import summaries
 from downscaler.cli.options import JobFile, listed, member_numbers, with_job_options
-from downscaler.errors import InputError
+from downscaler.core.errors import InputError
 
 Folds = Annotated[int | None, typer.Option(min=2, help="Cross-validate over this many blocks of years.")]
 _STYLE: dict[str, Any] = {"no_args_is_help": True, "rich_markup_mode": None, "pretty_exceptions_enable": False}

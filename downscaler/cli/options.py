@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from downscaler.errors import InputError
+from downscaler.core.errors import InputError
 
 JobFile = Annotated[Path, typer.Argument(metavar="JOB", help="The job's YAML file.", show_default=False)]
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from downscaler.words import counted
+from downscaler.core.words import counted
 
 GENERATED = "These results come from generated sample data, not from the real climate."
 

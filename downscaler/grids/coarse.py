@@ -6,22 +6,26 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from downscaler.inputs.sites import Sites
-from downscaler.inputs.space import wrap
-from downscaler.job import Box, Job
+from downscaler.core.geometry import Extent, wrap
+from downscaler.core.sites import Sites
+from downscaler.job import Job
 
 
 @dataclass(frozen=True)
 class CoarseGrid:
     """The cells that a box touches. Cells are numbered row by row from the south-west."""
 
-    box: Box
+    box: Extent
     resolution: float
 
     def _edges(self, limits: tuple[float, float]) -> NDArray:
         first = np.floor(limits[0] / self.resolution + 1e-6)
         last = max(np.ceil(limits[1] / self.resolution - 1e-6), first + 1)
         return np.arange(first, last + 1) * self.resolution
+
+    def over(self, box: Extent | None) -> "CoarseGrid":
+        """Cells of the same size over another box, if one is given."""
+        return CoarseGrid(box or self.box, self.resolution)
 
     @property
     def lat_edges(self) -> NDArray:
@@ -48,8 +52,9 @@ class CoarseGrid:
         return len(self.lat) * len(self.lon)
 
     @property
-    def whole_cells(self) -> Box:
-        return Box(lat=self.lat_edges[[0, -1]].tolist(), lon=self.lon_edges[[0, -1]].tolist())
+    def whole_cells(self) -> Extent:
+        lat, lon = self.lat_edges.tolist(), self.lon_edges.tolist()
+        return Extent((lat[0], lat[-1]), (lon[0], lon[-1]))
 
     @property
     def area(self) -> NDArray:
@@ -77,6 +82,6 @@ class CoarseGrid:
         return sparse.csr_array((weights[point, rank], (point, nearest[point, rank])), (len(points), len(cells)))
 
 
-def home_grid(sites: Sites, job: Job) -> CoarseGrid:
+def coarse_grid_over(sites: Sites, job: Job) -> CoarseGrid:
     """The grid over the target, on which the reanalysis and every GCM must agree."""
     return CoarseGrid(sites.extent, job.reanalysis.resolution)

@@ -7,22 +7,22 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from downscaler import job
-from downscaler.errors import InputError
+from downscaler.core.calendars import Years, calendar_month, within
+from downscaler.core.errors import InputError
+from downscaler.core.variables import LARGEST_PRECIPITATION_RATIO
 from downscaler.grids.terrain import at_sites
-from downscaler.inputs.fields import AbsentError, read_field
 from downscaler.inputs.files import expand
-from downscaler.inputs.request import Request
+from downscaler.inputs.gridded.fields import AbsentError, read_field
+from downscaler.inputs.gridded.request import Request
 from downscaler.inputs.target import Record
-from downscaler.metrics.groups import monthly_mean
-from downscaler.months import Years, within
-from downscaler.variables import LARGEST_PRECIPITATION_RATIO
+from downscaler.stats.groups import monthly_mean
 
 _DRIZZLE = 0.01  # mm/day; keeps the ratio of two nearly dry months near one
 
 
 def corrected(record: Record, correction: job.Correction, train: Years) -> Record:
     if correction.path is None:
-        return replace(record, values=record.values * np.array(correction.factors)[record.months % 12, None])
+        return replace(record, values=record.values * np.array(correction.factors)[calendar_month(record.months), None])
     paths, box = expand([correction.path]), record.sites.extent
     try:
         field = read_field(paths, Request("factor", box=box, units="1"))
@@ -30,13 +30,13 @@ def corrected(record: Record, correction: job.Correction, train: Years) -> Recor
     except AbsentError:
         field = read_field(paths, Request("pr", box=box, units=correction.units))
         factors = _towards(_monthly(field, record), record, train, correction.path)
-    values = record.values * factors[record.months % 12]
+    values = record.values * factors[calendar_month(record.months)]
     return replace(record, values=values, credits=record.credits | field.attrs["credits"])
 
 
 def _monthly(field: xr.DataArray, record: Record) -> NDArray:
     means = monthly_mean(at_sites(field, record.sites), field["time"].values)
-    needed = means[np.unique(record.months % 12)]
+    needed = means[np.unique(calendar_month(record.months))]
     if not (needed >= 0).all():
         raise InputError(
             f"{next(iter(field.attrs['credits']))}: the correction lacks some calendar months or "

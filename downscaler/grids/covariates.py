@@ -5,14 +5,14 @@ import shapely
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from downscaler.errors import InputError
+from downscaler.core.errors import InputError
+from downscaler.core.geometry import EARTH_RADIUS, on_sphere, wrap
+from downscaler.core.sites import Sites
 from downscaler.grids.terrain import terrain_at
-from downscaler.inputs.fields import read_field
 from downscaler.inputs.files import expand
+from downscaler.inputs.gridded.fields import read_field
+from downscaler.inputs.gridded.request import Request
 from downscaler.inputs.outlines import read_shapes
-from downscaler.inputs.request import Request
-from downscaler.inputs.sites import EARTH_RADIUS, Sites, on_sphere
-from downscaler.inputs.space import wrap
 
 _COAST_STEP = 0.02  # degrees between the points that stand for a coastline
 

@@ -8,16 +8,16 @@ import xarray as xr
 from numpy.typing import NDArray
 from scipy import sparse
 
-from downscaler.errors import InputError
+from downscaler.core.arrays import Array
+from downscaler.core.calendars import Years, calendar_month, within
+from downscaler.core.errors import InputError
+from downscaler.core.variables import LARGEST_PRECIPITATION_RATIO
 from downscaler.grids.coarse import CoarseGrid
 from downscaler.grids.weights import source_edges, weights_for
 from downscaler.inputs.credits import Credits
-from downscaler.inputs.fields import list_paths
+from downscaler.inputs.gridded.fields import list_paths
 from downscaler.inputs.target import Record
-from downscaler.metrics.groups import area_mean, monthly_mean
-from downscaler.months import Years, within
-from downscaler.storage import Array, Cache
-from downscaler.variables import LARGEST_PRECIPITATION_RATIO
+from downscaler.stats.groups import area_mean, monthly_mean
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class CoarseField:
         return replace(self, months=months, values=self.values[np.searchsorted(self.months, months)])
 
 
-def coarsen(field: xr.DataArray, grid: CoarseGrid, regridder: str, cache: Cache, *, quantity: str) -> CoarseField:
+def coarsen(field: xr.DataArray, grid: CoarseGrid, regridder: str, *, quantity: str) -> CoarseField:
     """Each cell's mean over the part of it that the field covers.
 
     Source cells that are always missing, such as the sea in ERA5-Land, do not count. One that is
@@ -45,7 +45,7 @@ def coarsen(field: xr.DataArray, grid: CoarseGrid, regridder: str, cache: Cache,
     values = field.values.reshape(len(field), -1)
     missing = np.isnan(values)
     never = missing.all(axis=0)
-    weights = weights_for(field, grid, regridder, cache) @ sparse.diags_array(1.0 * ~never)
+    weights = weights_for(field, grid, regridder) @ sparse.diags_array(1.0 * ~never)
     covered = weights.sum(axis=1)
     covered[covered == 0] = np.nan
     # A few months at a time, since SciPy copies them transposed.
@@ -56,7 +56,7 @@ def coarsen(field: xr.DataArray, grid: CoarseGrid, regridder: str, cache: Cache,
     return CoarseField(field["time"].values, means, field.attrs["credits"])
 
 
-def coarsen_target(record: Record, grid: CoarseGrid, regridder: str, cache: Cache, *, train: Years) -> CoarseField:
+def coarsen_target(record: Record, grid: CoarseGrid, regridder: str, *, train: Years) -> CoarseField:
     """The target averaged over the sites that it has, in the cells that hold any.
 
     Wet and dry sites come and go in a gauge network, so a month's sites give the ratio to their
@@ -67,11 +67,11 @@ def coarsen_target(record: Record, grid: CoarseGrid, regridder: str, cache: Cach
     cell = grid.cell_of(sites.lat, sites.lon)
     if sites.is_rectilinear and min(sites.shape) > 1:
         frame = xr.DataArray(np.empty(sites.shape), [("lat", sites.frame_lat), ("lon", sites.frame_lon)])
-        weights = weights_for(frame, grid, regridder, cache)[:, sites.index]
+        weights = weights_for(frame, grid, regridder)[:, sites.index]
     else:
         weights = sparse.csr_array((sites.area * near, (cell, np.arange(len(sites)))), (grid.size, len(sites)))
     training = within(record.months, train)
-    normal = monthly_mean(record.values[training], record.months[training])[record.months % 12] + 1e-3
+    normal = monthly_mean(record.values[training], record.months[training])[calendar_month(record.months)] + 1e-3
     valid = np.isfinite(record.values)
     found, expected, whole = ((weights @ part.T).T for part in (np.nan_to_num(record.values), normal * valid, normal))
     with np.errstate(invalid="ignore", divide="ignore"):
@@ -110,14 +110,14 @@ def _require_cover(field: xr.DataArray, grid: CoarseGrid, quantity: str) -> None
         )
 
 
-def require_like_target(field: CoarseField, record: Record, home: CoarseGrid, years: Years) -> None:
+def require_like_target(field: CoarseField, record: Record, coarse_grid: CoarseGrid, years: Years) -> None:
     """Refuse precipitation of another order than the target's, before standardising hides it."""
-    sites, calendar = record.sites, np.unique(record.months % 12)
-    rows = within(field.months, years) & np.isin(field.months % 12, calendar)
+    sites, calendar = record.sites, np.unique(calendar_month(record.months))
+    rows = within(field.months, years) & np.isin(calendar_month(field.months), calendar)
     if not rows.any():
         return
     own = area_mean(
-        monthly_mean(field.values[rows], field.months[rows])[:, home.cell_of(sites.lat, sites.lon)], sites.area
+        monthly_mean(field.values[rows], field.months[rows])[:, coarse_grid.cell_of(sites.lat, sites.lon)], sites.area
     )
     ratio = np.nanmean(own) / np.nanmean(area_mean(monthly_mean(record.values, record.months), sites.area))
     if not 1 / LARGEST_PRECIPITATION_RATIO < ratio < LARGEST_PRECIPITATION_RATIO:

@@ -4,14 +4,13 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from downscaler.errors import InputError
+from downscaler.core.errors import InputError
+from downscaler.core.geometry import EARTH_RADIUS, Extent, wrap
+from downscaler.core.sites import Sites
 from downscaler.grids.weights import source_edges
-from downscaler.inputs.fields import list_paths, read_field
 from downscaler.inputs.files import expand
-from downscaler.inputs.request import Request
-from downscaler.inputs.sites import EARTH_RADIUS, Sites
-from downscaler.inputs.space import wrap
-from downscaler.job import Box
+from downscaler.inputs.gridded.fields import list_paths, read_field
+from downscaler.inputs.gridded.request import Request
 
 
 def at_sites(field: xr.DataArray, sites: Sites) -> NDArray:
@@ -65,5 +64,5 @@ def terrain_at(orography: xr.DataArray, sites: Sites) -> dict[str, NDArray]:
     return {"elevation": elevation, "slope": np.hypot(north, east), "angle": angle}
 
 
-def read_orography(path: str, box: Box) -> xr.DataArray:
+def read_orography(path: str, box: Extent) -> xr.DataArray:
     return read_field(expand([path]), Request("orog", box=box))

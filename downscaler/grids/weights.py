@@ -1,9 +1,9 @@
 """Regridding weights, `[coarse cell, source cell]`."""
 
 import hashlib
-import io
 import threading
 import warnings
+from collections.abc import MutableMapping
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 
@@ -11,15 +11,15 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 from scipy import sparse
+from zict import LRU
 
-from downscaler.errors import InputError
+from downscaler.core.errors import InputError
+from downscaler.core.geometry import edges_of, on_sphere
 from downscaler.grids.coarse import CoarseGrid
-from downscaler.inputs.sites import on_sphere
-from downscaler.inputs.space import edges_of
-from downscaler.storage import Cache
 
 # ESMF works only on the thread that first used it, and Dask workers have several.
 _ESMF_THREAD = ThreadPoolExecutor(1, thread_name_prefix="esmf")
+_RECENT: MutableMapping[tuple, sparse.csr_array] = LRU(64, {})
 
 
 def regridder_for(regridding: str) -> str:
@@ -41,18 +41,13 @@ def source_edges(field: xr.DataArray) -> tuple[NDArray, NDArray]:
     return corners(lat).clip(-90, 90), corners(lon)
 
 
-def weights_for(field: xr.DataArray, grid: CoarseGrid, regridder: str, cache: Cache) -> sparse.csr_array:
-    """A weights file fits any grid of its shape, so the cache's key holds both grids in full."""
-    axes = (*source_edges(field), field["lat"], field["lon"], grid.lat_edges, grid.lon_edges)
-    digest = hashlib.sha256(repr([np.asarray(axis).tolist() for axis in axes]).encode())
-    key = f"weights/{regridder}-{digest.hexdigest()[:24]}.npz"
-    if (stored := cache.get(key)) is not None:
-        return sparse.load_npz(io.BytesIO(stored))
-    build = {"xesmf": _by_xesmf, "xarray-regrid": _by_xarray_regrid, "inverse-distance": _by_distance}
-    weights = sparse.csr_array(build[regridder](field, grid))
-    content = io.BytesIO()
-    sparse.save_npz(content, weights)
-    cache[key] = content.getvalue()
+def weights_for(field: xr.DataArray, grid: CoarseGrid, regridder: str) -> sparse.csr_array:
+    """A model's variables and runs share one grid, so each process keeps the weights that it made last."""
+    axes = (*source_edges(field), field["lat"].values, field["lon"].values, grid.lat_edges, grid.lon_edges)
+    key = regridder, hashlib.sha256(repr([axis.tolist() for axis in axes]).encode()).digest()
+    if (weights := _RECENT.get(key)) is None:
+        build = {"xesmf": _by_xesmf, "xarray-regrid": _by_xarray_regrid, "inverse-distance": _by_distance}
+        _RECENT[key] = weights = sparse.csr_array(build[regridder](field, grid))
     return weights
 
 

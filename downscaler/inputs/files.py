@@ -11,7 +11,7 @@ from typing import IO, Any
 import fsspec
 import xarray as xr
 
-from downscaler.errors import InputError
+from downscaler.core.errors import InputError
 
 LARGEST_EXPANSION = 4 * 2**30  # bytes that a zip archive may unpack to
 GRIB_SUFFIXES = (".grib", ".grb", ".grib2", ".grb2")

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from downscaler.errors import InputError
-from downscaler.inputs.table_files import read_utf8
-from downscaler.months import months_of
+from downscaler.core.calendars import months_of
+from downscaler.core.errors import InputError
+from downscaler.inputs.gauges.table_files import read_utf8
 
 
 def is_index_file(path: str) -> bool:

@@ -10,11 +10,10 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from downscaler.errors import InputError
+from downscaler.core.errors import InputError
+from downscaler.core.geometry import EARTH_RADIUS, Extent, contiguous, wrap
+from downscaler.core.sites import Sites
 from downscaler.inputs.files import expand, reading
-from downscaler.inputs.sites import EARTH_RADIUS, Sites
-from downscaler.inputs.space import contiguous, wrap
-from downscaler.job import Box
 
 NAME_FIELDS = ("name", "subbasin", "basin", "hybas_id", "id")
 
@@ -66,9 +65,9 @@ def _joined(polygons: list[Any], centre: float) -> Any:
     return shapely.union_all(shapely.make_valid(moved))
 
 
-def bounding_box(outline: Any) -> Box:
+def bounding_box(outline: Any) -> Extent:
     west, south, east, north = outline.bounds
-    return Box(lat=(south, north), lon=(west, east))
+    return Extent(lat=(south, north), lon=(west, east))
 
 
 def share_inside(outline: Any, sites: Sites) -> NDArray:

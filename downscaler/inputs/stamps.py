@@ -10,8 +10,8 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from downscaler.errors import InputError
-from downscaler.months import days_in, first_days, label, month_of
+from downscaler.core.calendars import days_in, first_days, label, month_of
+from downscaler.core.errors import InputError
 
 TIME_NAMES = ("time", "valid_time", "date", "t")
 LEAST_SHARE_OF_MONTH = 0.9  # a month with fewer of its steps is missing

@@ -6,15 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from downscaler import job
-from downscaler.errors import InputError
+from downscaler.core.calendars import calendar_month, describe, year_of
+from downscaler.core.errors import InputError
+from downscaler.core.geometry import Extent
+from downscaler.core.sites import Sites
 from downscaler.inputs import outlines
 from downscaler.inputs.credits import Credits
-from downscaler.inputs.fields import list_paths, read_field
 from downscaler.inputs.files import expand, is_table
-from downscaler.inputs.request import Request
-from downscaler.inputs.series import read_series
-from downscaler.inputs.sites import Sites
-from downscaler.months import describe
+from downscaler.inputs.gauges.series import read_series
+from downscaler.inputs.gridded.fields import list_paths, read_field
+from downscaler.inputs.gridded.request import Request
 
 MOST_SITES = 200_000
 LEAST_YEARS = 3  # with a value in each calendar month, for a site to be fitted
@@ -38,13 +39,13 @@ def read_target(target: job.Target, region: job.Region, periods: job.Periods) ->
     paths = expand(target.paths)
     where = list_paths(paths)
     outline = outlines.read_outline(region.outline) if region.outline else None
-    box = region.box or (outlines.bounding_box(outline) if outline else None)
+    box = region.extent or (outlines.bounding_box(outline) if outline else None)
     record = read_record(paths, target, box, (periods.fitted[0], periods.fitted[-1]))
-    record = record.during(np.isin(record.months // 12, periods.fitted))
+    record = record.during(np.isin(year_of(record.months), periods.fitted))
     sites = record.sites
     inside = np.ones(len(sites), dtype=bool)
-    if region.box:
-        inside &= region.box.holds(sites.lat, sites.lon)
+    if region.extent:
+        inside &= region.extent.holds(sites.lat, sites.lon)
     if outline:
         inside &= outlines.share_inside(outline, sites) > 0
     if not inside.any():
@@ -52,8 +53,10 @@ def read_target(target: job.Target, region: job.Region, periods: job.Periods) ->
     valid = np.isfinite(record.values) & inside
     record, valid = record.during(valid.any(axis=1)), valid[valid.any(axis=1)]
     _require_years(record.months, periods, where)
-    training = (record.months // 12 >= periods.train[0]) & (record.months // 12 <= periods.train[1])
-    counts = [valid[training & (record.months % 12 == m)].sum(axis=0) for m in set(record.months % 12)]
+    training = (year_of(record.months) >= periods.train[0]) & (year_of(record.months) <= periods.train[1])
+    counts = [
+        valid[training & (calendar_month(record.months) == m)].sum(axis=0) for m in set(calendar_month(record.months))
+    ]
     keep = np.min(counts, axis=0) >= LEAST_YEARS
     if not keep.any():
         raise InputError(
@@ -74,7 +77,7 @@ def read_target(target: job.Target, region: job.Region, periods: job.Periods) ->
     return record.during(np.isfinite(values).any(axis=1))
 
 
-def read_record(paths: list[str], target: job.Target, box: job.Box | None, years: tuple[int, int] | None) -> Record:
+def read_record(paths: list[str], target: job.Target, box: Extent | None, years: tuple[int, int] | None) -> Record:
     if all(map(is_table, paths)):
         months, values, positions = read_series(paths, target)
         sites = Sites.of_positions(positions)
@@ -88,7 +91,7 @@ def read_record(paths: list[str], target: job.Target, box: job.Box | None, years
 def _require_years(months: NDArray, periods: job.Periods, where: str) -> None:
     """Gaps within the record are fitted around; periods that reach beyond it are a mistake."""
     wanted = np.array(periods.fitted)
-    held = months // 12
+    held = year_of(months)
     beyond = wanted[(wanted < held.min(initial=9999)) | (wanted > held.max(initial=0))]
     if len(beyond):
         missing = describe((12 * beyond[:, None] + np.arange(12)).ravel())

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from downscaler.errors import InputError
+from downscaler.core.errors import InputError
+from downscaler.core.variables import GRAVITY, VARIABLES
 from downscaler.inputs.stamps import Stamps
-from downscaler.variables import GRAVITY, VARIABLES
 
 MISSING_CODES = np.array(
     [-9, -9.9, -9.99, -99, -99.9, -99.99, -999, -999.9, -999.99, -9999, -9999.9, -9999.99, -99999,

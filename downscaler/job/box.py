@@ -1,9 +1,8 @@
 """A box of latitude and longitude."""
 
-from typing import Any
-
 from pydantic import field_validator
 
+from downscaler.core.geometry import Extent
 from downscaler.job.section import Section
 
 
@@ -30,13 +29,6 @@ class Box(Section):
             raise ValueError(f"write the western edge first: [{east:g}, {west:g}].")
         return west, east + 360 * (east < west)
 
-    def widened(self, degrees: float) -> "Box":
-        lat = max(self.lat[0] - degrees, -90), min(self.lat[1] + degrees, 90)
-        spare = min(degrees, (360 - self.lon[1] + self.lon[0]) / 2)
-        return Box(lat=lat, lon=(self.lon[0] - spare, self.lon[1] + spare))
-
-    def holds(self, lat: Any, lon: Any) -> Any:
-        """Which points lie in the box or on its edge."""
-        east_of_edge = (lon - self.lon[0] + 1e-6) % 360
-        in_lon = east_of_edge <= self.lon[1] - self.lon[0] + 2e-6
-        return (lat >= self.lat[0] - 1e-6) & (lat <= self.lat[1] + 1e-6) & in_lon
+    @property
+    def extent(self) -> Extent:
+        return Extent(self.lat, self.lon)

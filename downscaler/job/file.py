@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 from ruamel.yaml import YAML, YAMLError
 
-from downscaler.errors import InputError
+from downscaler.core.errors import InputError
 from downscaler.job.whole import Job
 
 LARGEST_FILE = 256 * 1024  # bytes

@@ -4,12 +4,12 @@ from typing import Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
+from downscaler.core.words import suggest
 from downscaler.job.section import Count, Section
-from downscaler.words import suggest
 
 
 class Entry(NamedTuple):
-    home: str  # its class below `downscaler.methods`, imported only when it is used
+    home: str  # its class below `downscaler.model.methods`, imported only when it is used
     options: tuple[str, ...] = ()
 
 

@@ -4,9 +4,10 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from downscaler.core.geometry import Extent
+from downscaler.core.variables import of_kind
 from downscaler.job.box import Box
 from downscaler.job.section import Count, Section
-from downscaler.variables import of_kind
 
 COARSE_PR = ("pr", "pr local")  # the labels of coarse precipitation at the sites
 _SURFACE, _ON_LEVELS = of_kind("surface"), of_kind("level")
@@ -57,6 +58,10 @@ class Predictor(Section):
         if not self.variable and (self.mean or self.local or self.eofs or self.box):
             raise ValueError("`box`, `mean`, `eofs` and `local` go only with `variable`.")
         return self
+
+    @property
+    def extent(self) -> Extent | None:
+        return self.box.extent if self.box else None
 
     @property
     def is_local(self) -> bool:

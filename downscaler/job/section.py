@@ -4,7 +4,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from downscaler.words import suggest
+from downscaler.core.words import suggest
 
 
 def _ordered(years: tuple[int, int]) -> tuple[int, int]:

@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from downscaler.core.geometry import Extent
 from downscaler.job.box import Box
 from downscaler.job.section import Count, Names, Scenario, Scenarios, Section, Years
 
@@ -47,6 +48,10 @@ class Region(Section):
     """Outlines that each get their own series and extremes, named by a `name` or `id` field."""
     elevation_bands: float = Field(default=1000, ge=50)
     """Height of the elevation bands in metres, where the sites' elevations are known."""
+
+    @property
+    def extent(self) -> Extent | None:
+        return self.box.extent if self.box else None
 
 
 class Reanalysis(Section):

@@ -9,10 +9,10 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from downscaler.inputs.derived import dew_point
-from downscaler.months import first_days, label
+from downscaler.core.calendars import first_days, label
+from downscaler.core.variables import GRAVITY, VARIABLES, height_of_level
+from downscaler.inputs.gridded.derived import dew_point
 from downscaler.sample.world import Climate, orography
-from downscaler.variables import GRAVITY, VARIABLES, height_of_level
 
 LABEL = {"generated": "true", "title": "Generated sample data from downscaler; not real"}
 LEVELS = (850.0, 500.0, 200.0)

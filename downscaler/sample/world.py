@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
 from scipy.special import ndtr
 
-from downscaler.metrics.linear import with_memory
-from downscaler.randomness import stream
-from downscaler.variables import height_of_level
+from downscaler.core.calendars import calendar_month
+from downscaler.core.randomness import stream
+from downscaler.core.variables import height_of_level
+from downscaler.stats.linear import with_memory
 
 WARMING_BY_2100 = {"ssp126": 1.0, "ssp245": 2.3, "ssp370": 3.7, "ssp585": 5.0}  # K above 2000
 _MODES = 10
@@ -51,7 +52,7 @@ class Climate:
         return self.sensitivity * (0.02 * (np.minimum(years, 2015) - 2000) + future)
 
     def _season(self, peak: float) -> NDArray:
-        return np.cos(2 * np.pi * (self.months[:, None, None] % 12 + 1 - peak) / 12)
+        return np.cos(2 * np.pi * (calendar_month(self.months[:, None, None]) + 1 - peak) / 12)
 
     def _white(self, what: str, *shape: int) -> NDArray:
         """History is the same in every scenario, and each scenario has its own weather after it."""

@@ -9,8 +9,8 @@ import pandas as pd
 import shapely
 import xarray as xr
 
-from downscaler.months import Years, days_in, label, months_of
-from downscaler.randomness import stream
+from downscaler.core.calendars import Years, days_in, label, months_of
+from downscaler.core.randomness import stream
 from downscaler.sample.layouts import Gcm, write_cmip6, write_era5
 from downscaler.sample.world import Climate, orography
 

@@ -6,8 +6,8 @@ import pytest
 
 import downscaler
 from downscaler import job
-from downscaler.inputs.catalog import open_catalog
-from downscaler.inputs.runs import select_runs
+from downscaler.inputs.catalog.opening import open_catalog
+from downscaler.inputs.catalog.runs import select_runs
 from tests.helpers import ROOT, WebServer, gcm_file
 
 COLUMNS = ["source_id", "experiment_id", "member_id", "table_id", "variable_id", "grid_label", "version"]

@@ -8,16 +8,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from downscaler import InputError
+from downscaler.core.calendars import months_of
+from downscaler.core.geometry import Extent
 from downscaler.grids.coarse import CoarseGrid
 from downscaler.grids.regrid import coarsen
 from downscaler.inputs import files
-from downscaler.inputs.derived import dew_point
-from downscaler.inputs.fields import read_field
-from downscaler.inputs.request import Request
-from downscaler.job import Box, Predictor
-from downscaler.metrics.warp import Warp
-from downscaler.months import months_of
-from downscaler.predictors.encoder import Encoder
+from downscaler.inputs.gridded.derived import dew_point
+from downscaler.inputs.gridded.fields import read_field
+from downscaler.inputs.gridded.request import Request
+from downscaler.job import Predictor
+from downscaler.model.predictors.encoder import Encoder
+from downscaler.stats.warp import Warp
 from tests.helpers import grid_file
 
 PR = Request("pr")
@@ -185,8 +186,8 @@ def test_dew_point():
 
 
 def scores_of(paths):
-    grid = CoarseGrid(Box(lat=(40, 48), lon=(-6, 6)), 4)
-    field = coarsen(read_field(paths, Request("pr", box=grid.whole_cells)), grid, "xarray-regrid", {}, quantity="pr")
+    grid = CoarseGrid(Extent(lat=(40, 48), lon=(-6, 6)), 4)
+    field = coarsen(read_field(paths, Request("pr", box=grid.whole_cells)), grid, "xarray-regrid", quantity="pr")
     encoder = Encoder.fit(
         Predictor(variable="pr", eofs=3), field, grid.area, Warp(1 / 3, 0.01), reference=(2000, 2004), change="gcm"
     )

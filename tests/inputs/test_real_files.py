@@ -5,16 +5,17 @@ import pytest
 import xarray as xr
 
 from downscaler import InputError, job
+from downscaler.core.calendars import label
+from downscaler.core.geometry import Extent
 from downscaler.grids.coarse import CoarseGrid
 from downscaler.grids.regrid import coarsen
 from downscaler.inputs import outlines
-from downscaler.inputs.catalog import open_catalog, scan_folder
-from downscaler.inputs.fields import read_field
+from downscaler.inputs.catalog.opening import open_catalog, scan_folder
+from downscaler.inputs.catalog.runs import select_runs
+from downscaler.inputs.gridded.fields import read_field
+from downscaler.inputs.gridded.request import Request
 from downscaler.inputs.indices import read_index
-from downscaler.inputs.request import Request
-from downscaler.inputs.runs import select_runs
 from downscaler.inputs.target import read_record, read_target
-from downscaler.months import label
 
 
 @pytest.mark.parametrize(
@@ -75,11 +76,11 @@ def test_every_file_of_the_zoo(shared):
 
 
 def test_a_real_gaussian_grid_across_the_meridian(shared):
-    grid = CoarseGrid(job.Box(lat=(40, 50), lon=(-10, 10)), 2)
+    grid = CoarseGrid(Extent(lat=(40, 50), lon=(-10, 10)), 2)
     field = read_field(
         [str(next(shared.glob("data/models/zoo/tas_Amon_CanESM5*")))], Request("tas", box=grid.whole_cells)
     )
-    assert 282 < coarsen(field, grid, "xarray-regrid", {}, quantity="tas").values.mean() < 288
+    assert 282 < coarsen(field, grid, "xarray-regrid", quantity="tas").values.mean() < 288
 
 
 def test_noaa_indices(shared):

@@ -4,8 +4,8 @@ import pytest
 import shapely
 
 from downscaler import InputError, job
-from downscaler.analysis.regions import Regions
-from downscaler.inputs.sites import Sites
+from downscaler.core.sites import Sites
+from downscaler.inputs.regions import read_regions
 
 SITES = Sites.of_grid(np.arange(30.5, 34), np.arange(-1.5, 2))
 
@@ -20,15 +20,15 @@ def saved(path, outline, crs="EPSG:4326"):
     ("name", "crs"), [("a.geojson", "EPSG:4326"), ("a.gpkg", "EPSG:3857"), ("a.shp", "EPSG:32631")]
 )
 def test_cells_count_by_their_area_inside(tmp_path, name, crs):
-    regions = Regions.of(job.Region(subbasins=saved(tmp_path / name, shapely.box(-0.5, 31, 1, 32), crs)), SITES)
-    inside = SITES.to_frame(regions.area[1] / SITES.area)
+    regions = read_regions(job.Region(subbasins=saved(tmp_path / name, shapely.box(-0.5, 31, 1, 32), crs)), SITES)
+    inside = SITES.to_frame(regions.area.toarray()[1] / SITES.area)
     np.testing.assert_allclose(inside[1], [0, 0.5, 1, 0], atol=1e-4)
     assert inside.sum() == pytest.approx(1.5, abs=1e-3)
     assert regions.coverage[1] == pytest.approx(1, abs=1e-3)
 
 
 def test_coverage_and_the_other_longitude_convention(tmp_path):
-    regions = Regions.of(job.Region(outline=saved(tmp_path / "a.geojson", shapely.box(356, 30, 360, 34))), SITES)
+    regions = read_regions(job.Region(outline=saved(tmp_path / "a.geojson", shapely.box(356, 30, 360, 34))), SITES)
     assert regions.coverage[0] == pytest.approx(0.5, abs=1e-3)
 
 
@@ -36,7 +36,7 @@ def test_projected_coordinates_without_their_system_are_refused(tmp_path):
     path = saved(tmp_path / "a.shp", shapely.box(0, 31, 1, 32), "EPSG:32631")
     (tmp_path / "a.prj").unlink()
     with pytest.raises(InputError, match=r"\.prj"):
-        Regions.of(job.Region(outline=path), SITES)
+        read_regions(job.Region(outline=path), SITES)
 
 
 def test_cells_add_up_to_the_sphere():

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from downscaler import InputError, job
+from downscaler.core.calendars import days_in, months_of
 from downscaler.inputs.indices import read_index
 from downscaler.inputs.target import read_record
-from downscaler.months import days_in, months_of
 
 MONTHS = months_of((2000, 2001))
 DATES = pd.date_range("2000-01-01", periods=24, freq="MS")

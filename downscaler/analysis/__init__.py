@@ -1,1 +1,0 @@
-"""From a fitted model to members, and from members to change, extremes and skill."""

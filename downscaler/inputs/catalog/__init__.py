@@ -1,0 +1,1 @@
+"""Finding GCM runs through Intake-ESM."""

@@ -1,0 +1,153 @@
+"""Choosing the GCM runs that have what a job needs."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import pandas as pd
+
+from downscaler import job
+from downscaler.core.errors import InputError, Problems
+from downscaler.core.variables import DERIVED_FROM
+from downscaler.core.words import suggest
+from downscaler.inputs.catalog.opening import resolve
+from downscaler.inputs.files import is_remote
+
+HISTORICAL = "historical"
+_TABLES = ("Amon", "mon", "", "Emon", "day")  # in order of preference; daily only from local files
+
+Files = dict[str, dict[str, tuple[str, ...]]]  # by experiment, then variable
+
+
+@dataclass(frozen=True)
+class Run:
+    source_id: str
+    variant_label: str
+    files: Files
+
+    def __str__(self) -> str:
+        return f"{self.source_id} {self.variant_label}"
+
+    @property
+    def paths(self) -> list[str]:
+        return [path for held in self.files.values() for paths in held.values() for path in paths]
+
+
+@dataclass(frozen=True)
+class Selection:
+    runs: tuple[Run, ...]
+    left_out: dict[str, str]  # model or run, and why
+
+    @property
+    def first_runs(self) -> dict[str, Run]:
+        return {run.source_id: run for run in reversed(self.runs)}
+
+
+def select_runs(
+    catalog: pd.DataFrame, gcms: job.Gcms, needed: Collection[str], optional: Collection[str] = ()
+) -> Selection:
+    """Raises nothing; see `require_runs`."""
+    scenarios = list(dict.fromkeys([gcms.scenario, *gcms.common_to]))
+    variables = {name for v in (*needed, *optional) for name in (v, *DERIVED_FROM.get(v, ()))}
+    rows = catalog[
+        catalog["variable_id"].isin(variables)
+        & catalog["experiment_id"].isin([HISTORICAL, *scenarios])
+        & catalog["table_id"].isin(_TABLES)
+    ]
+    offers: dict[str, dict[str, list]] = defaultdict(lambda: defaultdict(list))
+    for row in rows.itertuples(index=False):
+        if row.table_id != "day" or not is_remote(row.path):
+            offers[row.source_id][row.member_id].append(row)
+    runs, left_out = [], {}
+    for model in sorted(gcms.models or catalog["source_id"].unique()):
+        if model in gcms.exclude:
+            left_out[model] = "is in gcms.exclude"
+            continue
+        members = sorted(offers[model], key=_member_order)
+        held = {member: _best_files(offers[model][member], gcms.catalog) for member in members}
+        lacks = {member: _lacks(held[member], needed, scenarios, gcms) for member in members}
+        complete = [member for member in members if not lacks[member]]
+        complete.sort(key=lambda member: HISTORICAL not in held[member])
+        if not complete:
+            left_out[model] = min(lacks.values(), key=len, default=f"lacks {', '.join(needed)} in {gcms.scenario}")
+        elif len(complete) < gcms.runs:
+            wanting = (m for m in members if lacks[m] and gcms.scenario in held[m])
+            left_out |= {f"{model} {member}": lacks[member] for member in wanting}
+        for member in complete[: gcms.runs]:
+            files = {e: held[member][e] for e in (HISTORICAL, gcms.scenario) if e in held[member]}
+            runs.append(Run(model, member, files))
+    return Selection(tuple(runs), left_out)
+
+
+def require_runs(selection: Selection, catalog: pd.DataFrame, gcms: job.Gcms) -> None:
+    """A model that the job names must be usable, and some model must be."""
+    problems, known = Problems(), set(catalog["source_id"].unique())
+    experiments = set(catalog["experiment_id"].unique())
+    if gcms.scenario not in experiments:
+        raise InputError(f"{gcms.catalog}: has no scenario '{gcms.scenario}'. {suggest(gcms.scenario, experiments)}")
+    for model in (*(gcms.models or ()), *gcms.exclude):
+        if model not in known:
+            problems.messages.append(f"{gcms.catalog}: has no model '{model}'. {suggest(model, known)}")
+        elif model in selection.left_out and model not in gcms.exclude:
+            problems.messages.append(
+                f"{gcms.catalog}: {model} {selection.left_out[model]}. Add the files, or drop it from `gcms.models`."
+            )
+    problems.raise_any()
+    require_any(selection, gcms)
+
+
+def require_any(selection: Selection, gcms: job.Gcms) -> None:
+    if not selection.runs:
+        reasons = "; ".join(f"{name} {why}" for name, why in list(selection.left_out.items())[:8])
+        raise InputError(f"{gcms.catalog}: no run has all that the job needs: {reasons}.")
+
+
+def holds(variables: Collection[str], wanted: str) -> bool:
+    return wanted in variables or all(v in variables for v in DERIVED_FROM.get(wanted, (wanted,)))
+
+
+def _member_order(member: str) -> tuple:
+    """By physics, forcing and initialisation, then by number, so that r10 follows r9."""
+    return [int(number) for number in re.findall(r"\d+", member)][::-1], member
+
+
+def _best_files(rows: list, catalog: str) -> Files:
+    """For each experiment and variable: one table, one grid and the newest version."""
+    experiments_on = defaultdict(set)
+    for row in rows:
+        experiments_on[row.variable_id, row.grid_label].add(row.experiment_id)
+
+    def rank(row: tuple) -> tuple:
+        _, _, _, table, variable, grid, version, _ = row
+        # A change of grid between history and scenario would pass for a change of climate, and
+        # regridded output ('gr') is always on a grid that can be read.
+        shared = len(experiments_on[variable, grid])
+        return _TABLES.index(table), -shared, not grid.startswith("gr"), grid, -_number(version)
+
+    groups = defaultdict(list)
+    for row in rows:
+        groups[row.experiment_id, row.variable_id].append((rank(row), row.path))
+    files: Files = defaultdict(dict)
+    for (experiment, variable), ranked in groups.items():
+        best = min(ranked)[0]
+        files[experiment][variable] = tuple(sorted({resolve(p, catalog) for r, p in ranked if r == best}))
+    return dict(files)
+
+
+def _number(version: str) -> int:
+    return int(match[0]) if (match := re.search(r"\d+", version)) else 0
+
+
+def _lacks(files: Files, needed: Collection[str], scenarios: list[str], gcms: job.Gcms) -> str:
+    """Why the run cannot serve; empty if it can."""
+    experiments = [*scenarios, *([HISTORICAL] if HISTORICAL in files else [])]
+    gaps = {e: [v for v in needed if not holds(files.get(e, {}), v)] for e in experiments}
+    reasons = [f"{', '.join(variables)} in {e}" for e, variables in gaps.items() if variables]
+    if reasons:
+        return "lacks " + " and ".join(reasons)
+    # A local file may hold history and scenario in one, which only reading it can tell.
+    remote = any(is_remote(path) for paths in files[gcms.scenario].values() for path in paths)
+    if HISTORICAL not in files and remote and not gcms.reference:
+        return "is incomplete: it has no historical part. `gcms.reference` admits it"
+    return ""

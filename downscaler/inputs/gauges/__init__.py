@@ -1,0 +1,1 @@
+"""Tables of gauges, as people save them, as monthly series."""

@@ -1,0 +1,134 @@
+"""One precipitation table, whatever its layout, as a list of readings."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from downscaler import job
+from downscaler.core.calendars import month_of
+from downscaler.core.errors import InputError
+from downscaler.core.variables import names_of
+from downscaler.core.words import suggest
+from downscaler.inputs.gauges import stations
+from downscaler.inputs.gauges.dates import MONTH_NUMBERS, read_dates
+from downscaler.inputs.gauges.headings import (
+    EAST_KEYS,
+    HEIGHT_KEYS,
+    NORTH_KEYS,
+    STATION_KEYS,
+    TIME_KEYS,
+    gauge_of,
+    key_of,
+    units_of,
+)
+from downscaler.inputs.gauges.table_files import read_table
+from downscaler.inputs.gauges.tables import Table
+from downscaler.inputs.stamps import repeated_step
+from downscaler.inputs.units import mask_missing_codes
+
+_VALUE_KEYS = (*sorted(names_of("pr")), "value", "p")
+_NOTE_KEYS = ("remarks", "remark", "notes", "note", "comments", "comment", "flag", "flags")
+_PLACE_KEYS = STATION_KEYS + NORTH_KEYS + EAST_KEYS + HEIGHT_KEYS
+
+
+@dataclass(frozen=True)
+class Readings:
+    dates: NDArray  # distinct and ascending
+    positions: pd.DataFrame  # of the distinct sites, by name
+    date: NDArray  # [reading], into `dates`
+    site: NDArray  # [reading], into `positions`
+    value: NDArray  # [reading]
+    name: str  # of the column of values
+    units: str | None  # from the headings
+
+    def by_shared_dates(self, path: str) -> Iterator[tuple[NDArray, NDArray, NDArray]]:
+        """Dates, sites and values [date, site]. A whole grid is one group, and a gauge with gaps its own."""
+        marks = (pd.util.hash_array(self.dates) >> 32).astype(float)
+        groups, distinct = pd.factorize(np.bincount(self.site, marks.take(self.date)))
+        members = pd.Series(self.site).groupby(groups[self.site]).indices.values() if len(distinct) > 1 else [...]
+        for rows in members:
+            (dates, row), (sites, column) = _renumbered(self.date[rows]), _renumbered(self.site[rows])
+            cell, value = row * len(sites) + column, self.value[rows]
+            values = np.full(len(dates) * len(sites), np.nan)
+            values[cell] = value
+            # Of two readings for one date, the later has overwritten the earlier.
+            kept = values.take(cell)
+            if (lost := (kept != value) & ~(np.isnan(kept) & np.isnan(value))).any():
+                site, date = self.site[rows][lost][0], self.dates[self.date[rows][lost][:1]]
+                raise repeated_step(month_of(date)[0], f"{path}, site {self.positions.index[site]}")
+            yield self.dates[dates], sites, values.reshape(len(dates), -1)
+
+
+def _renumbered(codes: NDArray) -> tuple[NDArray, NDArray]:
+    """As `np.unique` with its inverse, but without sorting."""
+    used = np.bincount(codes) > 0
+    return np.flatnonzero(used), codes if used.all() else (used.cumsum() - 1)[codes]
+
+
+def read_readings(path: str, target: job.Target, known: stations.Stations | None) -> Readings:
+    table = _months_as_rows(read_table(path, TIME_KEYS + _PLACE_KEYS + _VALUE_KEYS))
+    date, dates = read_dates(table)
+    station = table.find(STATION_KEYS)
+    axes = [stations.find_axis(table, keys) for keys in (NORTH_KEYS, EAST_KEYS)]
+    columns = [h for h in table.headings if key_of(h) not in TIME_KEYS + _PLACE_KEYS + _NOTE_KEYS and h not in axes]
+    if known is not None and station is None and not all(axes):  # a column for each gauge
+        ids = list(map(gauge_of, columns))
+        if len(known.ids()) == 1 and table.find(_VALUE_KEYS):
+            columns, ids = [_value_column(table, target, columns)], known.ids()
+        positions = known.locate(ids, path)
+        site, date = np.repeat(np.arange(len(ids)), len(date)), np.tile(date, len(ids))
+    else:
+        site, positions = _sites_of_rows(table, station, axes, target, known)
+        columns = [_value_column(table, target, columns)]
+    value = mask_missing_codes(table.numbers(columns).T.ravel(), "pr")
+    # Two spellings can mean one site.
+    site, positions = pd.factorize(positions.index)[0].take(site), positions[~positions.index.duplicated()]
+    return Readings(dates, positions, date, site, value, key_of(columns[0]), _shared_units(columns))
+
+
+def _shared_units(headings: list[str]) -> str | None:
+    stated = set(map(units_of, headings))
+    return stated.pop() if len(stated) == 1 else None
+
+
+def _months_as_rows(table: Table) -> Table:
+    """A row per year with a column per month becomes a row per month."""
+    months = [heading for heading in table.headings if key_of(heading) in MONTH_NUMBERS]
+    if len(months) < 3:
+        return table
+    keys = table.cells.select([heading for heading in table.headings if key_of(heading) in TIME_KEYS + _PLACE_KEYS])
+    value = f"value ({stated})" if (stated := _shared_units(months)) else "value"
+    parts = (
+        keys.append_column("month", pa.repeat(key_of(month), len(table.lines))).append_column(value, table.cells[month])
+        for month in months
+    )
+    return Table(table.path, pa.concat_tables(parts), np.tile(table.lines, len(months)))
+
+
+def _value_column(table: Table, target: job.Target, others: list[str]) -> str:
+    heading = table.find([key_of(target.name)] if target.name else _VALUE_KEYS)
+    if heading is None and (target.name or len(others) != 1):
+        raise InputError(
+            f"{table.path}: which column holds precipitation? Set `name:` under `target:`. "
+            + suggest(target.name or "precipitation", others)
+        )
+    return heading or others[0]
+
+
+def _sites_of_rows(
+    table: Table, station: str | None, axes: list[str | None], target: job.Target, known: stations.Stations | None
+) -> tuple[NDArray, pd.DataFrame]:
+    if station and known is not None:
+        codes, sites = table.distinct([station])
+        return codes, known.locate(list(sites.text(station)), table.path)
+    codes, sites = table.distinct([heading for heading in (station, *axes) if heading] or table.headings[:1])
+    positions = stations.read_positions(sites, target.crs).round(5)
+    if station:
+        names = sites.text(station)
+        return codes, stations.one_position_each(positions.assign(station=names), table.path).loc[names]
+    positions.index = [f"{y:.8g}N {x:.8g}E" for y, x in zip(positions.lat, positions.lon, strict=True)]
+    return codes, positions.assign(unnamed=True)

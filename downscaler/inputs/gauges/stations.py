@@ -1,0 +1,106 @@
+"""The table of gauge positions."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from downscaler.core.errors import InputError
+from downscaler.core.words import counted
+from downscaler.inputs.gauges.headings import EAST_KEYS, HEIGHT_KEYS, NORTH_KEYS, STATION_KEYS, key_of, units_of
+from downscaler.inputs.gauges.table_files import read_table
+from downscaler.inputs.gauges.tables import Table
+
+
+def find_axis(table: Table, keys: Sequence[str]) -> str | None:
+    """A column by its key, or else by how its heading starts, as in `lat_UTM42`."""
+    starts = (heading for heading in table.headings if key_of(heading).split("_")[0] in keys)
+    return table.find(keys) or next(starts, None)
+
+
+def read_positions(table: Table, crs: str | None) -> pd.DataFrame:
+    """`lat`, `lon` and `elevation` for each row."""
+    north, east, height = (find_axis(table, keys) for keys in (NORTH_KEYS, EAST_KEYS, HEIGHT_KEYS))
+    if north is None or east is None:
+        raise InputError(
+            f"{table.path}: no columns 'lat' and 'lon'. Add them, or name a table of positions with `stations:`."
+        )
+    y, x = table.numbers([north, east], required=True).T
+    if crs:
+        from pyproj import Transformer
+        from pyproj.exceptions import CRSError
+
+        try:
+            to_degrees = Transformer.from_crs(crs, "EPSG:4326", always_xy=True)
+        except CRSError:
+            raise InputError(f"crs: '{crs}' is not known. Write it like EPSG:32642.") from None
+        to_metres = 1000 if units_of(east) == "km" else 1
+        x, y = to_degrees.transform(x * to_metres, y * to_metres)
+    outside = ~((np.abs(y) <= 90) & (np.abs(x) <= 360))
+    if outside.any():
+        raise table.refuse(
+            north, outside,
+            "gives no place on Earth. For projected positions set `crs:`, such as EPSG:32642.",
+        )  # fmt: skip
+    elevation = table.numbers([height])[:, 0] if height else np.full(len(y), np.nan)
+    elevation = np.where(elevation > -999, elevation, np.nan)
+    if height and (units_of(height) or key_of(height)).lower().endswith(("ft", "feet")):
+        elevation *= 0.3048
+    return pd.DataFrame({"lat": y, "lon": x, "elevation": elevation})
+
+
+def one_position_each(positions: pd.DataFrame, path: str) -> pd.DataFrame:
+    distinct = positions.drop_duplicates(["station", "lat", "lon"]).set_index("station")
+    if distinct.index.has_duplicates:
+        twice = distinct.index[distinct.index.duplicated()][0]
+        raise InputError(f"{path}: gauge '{twice}' has two positions. Keep only one.")
+    return distinct
+
+
+@dataclass(frozen=True)
+class Stations:
+    """A table may have a code and a name for each gauge, and a series may use either."""
+
+    table: Table
+    positions: pd.DataFrame
+    id_headings: list[str]
+
+    @classmethod
+    def read(cls, path: str, crs: str | None) -> "Stations":
+        table = read_table(path, STATION_KEYS + NORTH_KEYS + EAST_KEYS)
+        headings = [heading for key in STATION_KEYS if (heading := table.find([key]))]
+        if not headings:
+            raise InputError(f"{path}: no column of gauge ids. Head it 'station'.")
+        return cls(table, read_positions(table, crs), headings)
+
+    def ids(self, heading: str | None = None) -> list[str]:
+        return list(self.table.text(heading or self.id_headings[0]))
+
+    def locate(self, ids: Sequence[str], series_path: str) -> pd.DataFrame:
+        """The positions of these gauges, indexed by their ids as this table spells them."""
+        matches = {heading: _matches(ids, self.ids(heading)) for heading in self.id_headings}
+        heading = min(matches, key=lambda heading: matches[heading].count(None))
+        unknown = [name for name, match in zip(ids, matches[heading], strict=True) if match is None]
+        if unknown:
+            raise InputError(
+                f"{series_path}: there is no position for {counted(len(unknown), 'gauge')}, such as '{unknown[0]}', in "
+                f"{self.table.path}. Add it there, or remove it here."
+            )
+        positions = self.positions.assign(station=self.ids(heading))
+        used = positions[positions["station"].isin(matches[heading])]
+        return one_position_each(used, self.table.path).loc[matches[heading]]
+
+
+def _matches(ids: Sequence[str], known: list[str]) -> list[str | None]:
+    """Spreadsheets drop leading zeros, so those count only where they tell two gauges apart."""
+
+    def plain(name: str) -> str:
+        return re.sub(r"^0+(?=\d+$)", "", name).lower()
+
+    exact = set(known)
+    uses = Counter(map(plain, exact))
+    by_spelling = {plain(name): name for name in exact if uses[plain(name)] == 1}
+    return [name if name in exact else by_spelling.get(plain(name)) for name in ids]

@@ -1,0 +1,112 @@
+"""Joining the files of one record along time."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from downscaler.core.calendars import calendar_month, label
+from downscaler.core.errors import InputError
+from downscaler.core.variables import LARGEST_PRECIPITATION_RATIO
+from downscaler.inputs.gridded.monthly import Monthly
+from downscaler.inputs.stamps import whole_months
+from downscaler.stats.groups import area_mean
+
+
+@dataclass(frozen=True)
+class Piece:
+    path: str
+    credit: dict[str, str]
+    field: Monthly
+
+
+def join(pieces: Sequence[Piece], quantity: str) -> xr.DataArray:
+    """One record, without wholly empty months. Files may overlap where they agree."""
+    pieces = _with_whole_months(pieces)
+    first = pieces[0].field
+    months = np.concatenate([piece.field.months for piece in pieces])
+    if (np.diff(months) > 0).all():
+        values = np.concatenate([piece.field.values for piece in pieces]) if len(pieces) > 1 else first.values
+    else:
+        months = np.unique(months)
+        values = _overlaid(pieces, months, quantity)
+    if quantity == "pr" and len(pieces) > 1:
+        _require_alike_amounts(pieces)
+    if not (held := ~np.isnan(values).all(axis=(1, 2))).all():
+        months, values = months[held], values[held]
+    attrs = {"lone_widths": first.area.lone_widths, "credits": {piece.path: piece.credit for piece in pieces}}
+    return xr.DataArray(values, {**first.area.coords, "time": months}, ("time", *first.area.dims), attrs=attrs)
+
+
+def _overlaid(pieces: Sequence[Piece], months: NDArray, quantity: str) -> NDArray:
+    values = np.full((len(months), *pieces[0].field.values.shape[1:]), np.nan)
+    origin = np.zeros(len(months), dtype=int)
+    for number, piece in enumerate(pieces):
+        rows = np.searchsorted(months, piece.field.months)
+        known, new = values[rows], piece.field.values
+        # Files packed into 16 bits with different scales agree only this far.
+        spread = np.nanmax(new, initial=-np.inf) - np.nanmin(new, initial=np.inf)
+        differs = (np.abs(known - new) > 1e-3 * max(spread, 1e-3)).any(axis=(1, 2))
+        if differs.any():
+            row = rows[differs][0]
+            raise InputError(
+                f"{pieces[origin[row]].path} and {piece.path} disagree on {quantity} in "
+                f"{label(months[row])}. Keep only one of them."
+            )
+        values[rows] = np.where(np.isnan(known), new, known)
+        origin[rows] = number
+    return values
+
+
+def _with_whole_months(pieces: Sequence[Piece]) -> list[Piece]:
+    """Put together months that are split between files, and blank those that are still too short."""
+    parts: dict[int, list[tuple]] = defaultdict(list)
+    for piece in pieces:
+        _require_same_grid(pieces[0], piece)
+        field = piece.field
+        if field.share is None:
+            continue
+        for month, means, share in zip(field.months, field.values, field.share, strict=True):
+            days = set(field.days[field.days // 31 == month].round(4))
+            if not any(days & seen for *_, seen in parts[month]):
+                parts[month].append((means, share, days))
+    for (means, share, _), *others in (split for split in parts.values() if len(split) > 1):
+        total = np.nan_to_num(means) * share + sum(np.nan_to_num(m) * s for m, s, _ in others)
+        for _, other_share, _ in others:
+            share += other_share
+            other_share[:] = 0
+        means[:] = total / np.maximum(share, 1e-9)
+    return [replace(p, field=replace(p.field, values=whole_months(p.field.values, p.field.share))) for p in pieces]
+
+
+def _require_same_grid(first: Piece, other: Piece) -> None:
+    one, two = first.field.area, other.field.area
+    for mine, theirs in ((one.lat, two.lat), (one.lon, two.lon)):
+        if mine.shape != theirs.shape or np.abs(mine - theirs).max(initial=0) > 1e-3:
+            raise InputError(
+                f"{first.path} and {other.path} are on different grids or areas. "
+                "Narrow the job's paths to the files of one record."
+            )
+
+
+def _require_alike_amounts(pieces: Sequence[Piece]) -> None:
+    """Precipitation has no narrow believable range, so each file is held against the others."""
+    cells = np.ones(np.prod(pieces[0].field.values.shape[1:]))
+    amounts = np.concatenate([area_mean(piece.field.values.reshape(-1, len(cells)), cells) for piece in pieces])
+    calendar = calendar_month(np.concatenate([piece.field.months for piece in pieces]))
+    owner = np.repeat(np.arange(len(pieces)), [len(piece.field.months) for piece in pieces])
+    amounts, calendar, owner = (part[np.isfinite(amounts)] for part in (amounts, calendar, owner))
+    typical = np.array([np.median(amounts[calendar == month]) if month in calendar else 0 for month in range(12)])
+    sums = (np.bincount(owner, part, len(pieces)) for part in (None, amounts, typical[calendar]))
+    for piece, count, found, expected in zip(pieces, *sums, strict=True):
+        # One month can be far from normal, so a short file is allowed more.
+        limit = LARGEST_PRECIPITATION_RATIO * (1 if count >= 12 else 15)
+        ratio = found / expected if expected > 0.2 * count else 1.0
+        if not 1 / limit < ratio < limit:
+            raise InputError(
+                f"{piece.path}: its pr is {ratio:.3g} times that of the record's other files. "
+                "One of them is not in the units it states: correct or remove it."
+            )

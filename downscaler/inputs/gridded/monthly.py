@@ -1,0 +1,125 @@
+"""One variable of one file, cut to a box and averaged to months."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from downscaler.core.calendars import within
+from downscaler.core.errors import InputError
+from downscaler.core.variables import VARIABLES
+from downscaler.inputs import units
+from downscaler.inputs.gridded.request import Request
+from downscaler.inputs.gridded.space import Area, area_within
+from downscaler.inputs.stamps import Stamps, read_stamps, time_dimension
+
+MOST_VALUES = 10**9  # in one field, after cutting and averaging to months
+_VALUES_PER_READ = 2 * 10**7
+
+
+@dataclass(frozen=True)
+class Monthly:
+    months: NDArray
+    values: NDArray  # [month, row, column]
+    area: Area
+    share: NDArray | None  # of each month that has values; None for monthly data
+    days: NDArray  # the file's stamps
+
+
+def read_monthly(dataset: xr.Dataset, array: xr.DataArray, request: Request, where: str) -> Monthly:
+    stated = request.units or array.attrs.get("units")
+    if not stated:
+        raise InputError(
+            f"{where}: the file gives no units. "
+            f"Add them to the job, for instance `units: {VARIABLES[request.variable].units}`."
+        )
+    ecmwf = units.is_ecmwf(str(array.name), stated)
+    array, time = _with_time(array, dataset, static=request.is_static, where=where)
+    if request.is_static:
+        stamps = Stamps.of_dates(np.array(["1970-01"], dtype="datetime64[M]"))
+    else:
+        axes = dataset if time in dataset.dims else dataset.expand_dims(time)
+        stamps = replace(read_stamps(axes, time, ends_step=ecmwf, where=where), known_step=request.step_days)
+    stamps.check(where)
+    area = area_within(dataset, array, request.box, where)
+    _require_no_other_axes(array, (time, "expver", *area.indexers), where)
+    wanted = np.unique(stamps.months)
+    wanted = wanted[within(wanted, request.years)] if request.years else wanted
+    if len(wanted) * np.prod(area.shape) > MOST_VALUES:
+        raise InputError(
+            f"{where}: {len(wanted)} months of {np.prod(area.shape)} cells are more than the "
+            f"{MOST_VALUES:,} values that one field may hold. Set a smaller `region:` or `box:`, "
+            "or give `init` an --outline."
+        )
+    is_pr = request.variable == "pr"
+    factor = units.precipitation_factor(stated, stamps, ecmwf=ecmwf, where=where) if is_pr else None
+    means = np.empty((len(wanted), *area.shape))
+    share = None if stamps.is_monthly else np.empty(means.shape, dtype=np.float32)
+    per_read = max(1, int(_VALUES_PER_READ / np.prod(area.shape) / stamps.steps_in_month.max()))
+    for start in range(0, len(wanted), per_read):
+        steps = np.flatnonzero(np.isin(stamps.months, wanted[start : start + per_read]))
+        values = units.mask_missing_codes(_load(array, {time: steps}, area), request.variable).astype(float)
+        if factor is None:
+            values = units.convert(values, request.variable, stated, where)
+        else:
+            if ecmwf and not stamps.is_monthly:
+                values = _hourly_amounts(values, stamps.days[steps])
+            values *= factor[steps, None, None]
+        _, means[start : start + per_read], covered = stamps.average(values, steps)
+        if share is not None:
+            share[start : start + per_read] = covered
+    if share is not None:
+        means[share == 0] = np.nan
+    if is_pr:
+        units.require_clear_metres(means, stated, stamps, ecmwf=ecmwf, where=where)
+        means = units.checked_precipitation(means, where, share)
+    return Monthly(wanted, means, area, share, stamps.days)
+
+
+def _require_no_other_axes(array: xr.DataArray, known: tuple, where: str) -> None:
+    for name, size in array.sizes.items():
+        if name not in known and size > 1:
+            raise InputError(
+                f"{where}: the axis '{name}' has {size} entries, and it is not known "
+                "which one is meant. Save the file with only one."
+            )
+
+
+def _load(array: xr.DataArray, steps: dict[str, NDArray], area: Area) -> NDArray:
+    """[step, row, column]. Where ERA5 has final and preliminary values, the final ones win."""
+    indexers = {name: _as_slice(index) for name, index in (steps | area.indexers).items()}
+    loaded = array.variable.isel(indexers).compute().transpose(..., *indexers)
+    shape = (-1, *map(len, steps.values()), *area.shape)
+    if "expver" not in array.dims:
+        return loaded.values.reshape(shape)[0]
+    versions = loaded.values.reshape(shape)[np.argsort(array["expver"].values)]
+    return np.where(np.isnan(versions[0]), versions[-1], versions[0])
+
+
+def _as_slice(index: NDArray) -> NDArray | slice:
+    """A range is read in one call, and reordered without a copy."""
+    step = 1 if index[-1] >= index[0] else -1
+    if (np.diff(index) != step).any():
+        return index
+    return slice(int(index[0]), None if index[-1] + step < 0 else int(index[-1]) + step, step)
+
+
+def _with_time(array: xr.DataArray, dataset: xr.Dataset, *, static: bool, where: str) -> tuple[xr.DataArray, str]:
+    time = time_dimension(array)
+    if static:
+        return (array.isel({time: [0]}), time) if time else (array.expand_dims("time"), "time")
+    if time:
+        return array, time
+    for name in ("valid_time", "time"):  # a file of one month
+        if name in dataset.variables and dataset[name].ndim == 0:
+            return array.drop_vars(name, errors="ignore").expand_dims(name), name
+    raise InputError(f"{where}: there is no time axis. Supply monthly, daily or hourly values.")
+
+
+def _hourly_amounts(values: NDArray, days: NDArray) -> NDArray:
+    """ERA5 gives each hour's amount; ERA5-Land, under the same name, the total since midnight."""
+    rise = np.diff(values, axis=0, prepend=np.nan)
+    opens_day = (days % 1 < 1 / 24)[:, None, None]
+    never_falls = not (np.where(opens_day, 0, rise) < -1e-5).any()
+    return np.where(opens_day, values, np.maximum(rise, 0)) if never_falls else values

@@ -1,0 +1,127 @@
+"""Horizontal coordinates: finding them, making them ascend, and cutting out a box."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from downscaler.core.errors import InputError
+from downscaler.core.geometry import DECIMALS, Extent, contiguous, wrap
+
+_NAMES = {"lat": ("lat", "latitude", "nav_lat"), "lon": ("lon", "longitude", "nav_lon")}
+_UNITS = {"lat": ("degrees_north", "degree_north"), "lon": ("degrees_east", "degree_east")}
+
+
+def _coordinate(dataset: xr.Dataset, array: xr.DataArray, axis: str, where: str) -> xr.Variable:
+    for name, variable in dataset.variables.items():
+        named = str(name).lower() in _NAMES[axis] or variable.attrs.get("units") in _UNITS[axis]
+        if named and set(variable.dims) <= set(array.dims):
+            values = variable.values
+            # Through text, so that float32's 10.6 is 10.6 and not 10.60000038.
+            exact = values.astype(str) if values.dtype == np.float32 else values
+            return xr.Variable(variable.dims, exact.astype(float).round(DECIMALS))
+    raise InputError(
+        f"{where}: no {_NAMES[axis][1]} coordinate was found. "
+        f"Name it '{axis}', or give it the units '{_UNITS[axis][0]}'."
+    )
+
+
+def _with_degrees(dataset: xr.Dataset, array: xr.DataArray) -> xr.Dataset:
+    """A projected or rotated grid may give only its axes and its CF grid mapping."""
+    mapping = dataset.variables.get(array.attrs.get("grid_mapping", ""))
+    if mapping is None or any(str(name).lower() in _NAMES["lat"] for name in dataset.variables):
+        return dataset
+    kinds = {str(array[dim].attrs.get("standard_name")): array[dim] for dim in array.dims}
+    x, y = (
+        kinds.get(f"projection_{a}_coordinate", kinds.get(f"grid_{b}"))
+        for a, b in (("x", "longitude"), ("y", "latitude"))
+    )
+    if x is None or y is None:
+        return dataset
+    from pyproj import CRS, Transformer
+
+    to_metres = 1000 if x.attrs.get("units") == "km" else 1
+    to_degrees = Transformer.from_crs(CRS.from_cf(mapping.attrs), "EPSG:4326", always_xy=True)
+    east, north = np.meshgrid(to_metres * x.values, to_metres * y.values)
+    lon, lat = to_degrees.transform(east, north)
+    return dataset.assign(lat=((y.name, x.name), lat), lon=((y.name, x.name), lon))
+
+
+def _lone_width(dataset: xr.Dataset, coordinate: xr.Variable) -> float:
+    """The width of an axis of one cell, from its bounds; zero where the file does not say."""
+    if coordinate.shape != (1,) or coordinate.dims[0] not in dataset.variables:
+        return 0.0
+    bounds = dataset.variables.get(dataset[coordinate.dims[0]].attrs.get("bounds", ""))
+    return 0.0 if bounds is None else float(np.ptp(bounds.values))
+
+
+@dataclass(frozen=True)
+class Area:
+    """The part of a file's grid that is read: ascending `lat` and `lon`, or curvilinear ones on `y` and `x`."""
+
+    indexers: dict[Any, NDArray]  # by the file's own names for its rows and columns; none for a single point
+    lat: NDArray
+    lon: NDArray
+    lone_widths: tuple[float, float] = (0.0, 0.0)
+
+    @property
+    def dims(self) -> tuple[str, str]:
+        return ("lat", "lon") if self.lat.ndim == 1 else ("y", "x")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.lat), len(self.lon)) if self.lat.ndim == 1 else self.lat.shape
+
+    @property
+    def coords(self) -> dict[str, tuple]:
+        axes = {"lat": self.lat, "lon": self.lon}
+        return {name: (name if values.ndim == 1 else self.dims, values) for name, values in axes.items()}
+
+
+def area_within(dataset: xr.Dataset, array: xr.DataArray, box: Extent | None, where: str) -> Area:
+    """The cells of `array` that reach into `box`, with a margin of a cell."""
+    dataset = _with_degrees(dataset, array)
+    lat, lon = (_coordinate(dataset, array, axis, where) for axis in ("lat", "lon"))
+    if lat.ndim == 1 and lat.dims == lon.dims:
+        raise InputError(
+            f"{where}: the grid is unstructured ({lat.size} cells along '{lat.dims[0]}'). "
+            "Remap it to latitude and longitude first, for instance with `cdo remapcon`."
+        )
+    if np.abs(lat.values).max() > 90.001:
+        raise InputError(f"{where}: latitudes pass 90 degrees. Check the order of the axes.")
+    east = contiguous(lon.values) if box is None else wrap(lon.values, sum(box.lon) / 2)
+    if lat.ndim == 2:
+        return _curvilinear(lat, xr.Variable(lon.dims, east).transpose(*lat.dims).values, box)
+    north, east = np.atleast_1d(lat.values, np.round(east, DECIMALS))
+    rows, columns = _select(north, box.lat if box else None), _select(east, box.lon if box else None)
+    indexers = {axis.dims[0]: index for axis, index in ((lat, rows), (lon, columns)) if axis.ndim}
+    return Area(indexers, north[rows], east[columns], (_lone_width(dataset, lat), _lone_width(dataset, lon)))
+
+
+def _select(centres: NDArray, limits: tuple[float, float] | None) -> NDArray:
+    """Indices, in ascending order of position, of the cells between the limits and one beyond."""
+    ascending, index = np.unique(centres, return_index=True)
+    if limits is None:
+        return index
+    first = np.searchsorted(ascending, limits[0], side="right") - 2
+    last = np.searchsorted(ascending, limits[1], side="left") + 2
+    return index[max(first, 0) : last]
+
+
+def _curvilinear(lat: xr.Variable, lon: NDArray, box: Extent | None) -> Area:
+    near = np.ones(lat.shape, dtype=bool)
+    if box:
+        margin = 3 * max(np.median(np.abs(np.diff(lat.values, axis=axis))) for axis in (0, 1))
+        near = box.widened(margin).holds(lat.values, lon)
+    if not near.any():
+        near[:2, :2] = True  # the coverage check then explains
+    first, last = np.flatnonzero(near.any(axis=1))[[0, -1]]
+    rows, columns = np.arange(first, last + 1), np.flatnonzero(near.any(axis=0))
+    # A box on the seam of a global grid takes the columns at its end, then those at its start.
+    jumps = np.flatnonzero(np.diff(columns) > 1)
+    if len(jumps) and columns[0] == 0 and columns[-1] == near.shape[1] - 1:
+        columns = np.roll(columns, -(jumps[0] + 1))
+    cells = np.ix_(rows, columns)
+    return Area(dict(zip(lat.dims, (rows, columns), strict=True)), lat.values[cells], lon[cells])

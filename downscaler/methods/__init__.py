@@ -1,1 +1,0 @@
-"""The statistical models: fitted on features and observations, they draw members."""

@@ -1,1 +1,0 @@
-"""Scores and small statistics, which any stage may use."""

@@ -1,0 +1,1 @@
+"""From observations to a trained model, and from that to members."""

@@ -1,0 +1,45 @@
+"""The distribution of warped precipitation under one series of features."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from downscaler.core.calendars import calendar_month
+from downscaler.core.randomness import Key, stream
+from downscaler.model.methods.base import FunctionUncertainty
+from downscaler.model.residuals import Noise
+
+
+@dataclass(frozen=True)
+class Latent:
+    months: NDArray
+    mean: NDArray  # [month, site]
+    posterior: FunctionUncertainty | None
+    noise: Noise
+
+    @cached_property
+    def spread(self) -> NDArray:
+        variance = self.noise.variance[calendar_month(self.months)]
+        return np.sqrt(variance + self.posterior.variance() if self.posterior else variance).astype(np.float32)
+
+    def draw(self, key: Key) -> NDArray:
+        """One function from the posterior for the whole series, plus noise."""
+        latent = self.noise.draw(self.months, key)
+        latent += self.mean
+        if self.posterior:
+            latent += self.posterior.draw(stream(*key, "function"))
+        return latent
+
+
+@dataclass(frozen=True)
+class Widened(FunctionUncertainty):
+    posterior: FunctionUncertainty
+    ratio: float  # of the variances
+
+    def variance(self) -> NDArray:
+        return self.ratio * self.posterior.variance()
+
+    def draw(self, rng: np.random.Generator) -> NDArray:
+        return self.ratio**0.5 * self.posterior.draw(rng)

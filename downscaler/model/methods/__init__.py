@@ -1,0 +1,1 @@
+"""The regressions from features to latent precipitation."""

@@ -1,0 +1,149 @@
+"""What Tazi et al.'s four GPs share: their inputs, and their posterior mean as a sum of curves.
+
+Each kernel is a sum of terms that see one input, so the posterior mean is a sum of functions of one
+variable. They are tabulated once; predicting then needs no kernel and no training data.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from downscaler import job
+from downscaler.core.arrays import Array
+from downscaler.core.calendars import calendar_month
+from downscaler.core.randomness import stream
+from downscaler.model.methods.base import Regression, Seasons, Training
+from downscaler.model.predictors.features import Features
+from downscaler.stats.groups import monthly_mean
+
+CURVE_POINTS = 256
+TIME_REACH = 360  # months beyond the training years for which the time term is tabulated
+_CURVE_MARGIN = 3.0  # standard deviations beyond the training range; further out a curve is level
+_MOST_SCORES = 12  # of one predictor
+
+
+def raw_inputs(features: Features, *, paper: bool) -> dict[str, NDArray]:
+    """By name: [month, site] for a local predictor, [month, 1] for each score of any other."""
+    inputs = {}
+    for number, group in enumerate(features.groups):
+        label = group.label + f" ({number + 1})" * any(group.label == g.label for g in features.groups[:number])
+        if group.to_sites is not None:
+            inputs[label] = features.at_sites(group, with_cycle=paper)
+            continue
+        scores = features.values[:, group.columns] + paper * group.cycle[calendar_month(features.months)]
+        for column in range(min(group.count, _MOST_SCORES)):
+            inputs[label + f" EOF {column + 1}" * (group.count > 1)] = scores[:, [column]]
+    return inputs
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The standardisation of inputs and target."""
+
+    paper: bool
+    seasons: Seasons
+    centres: tuple[Array, ...]
+    sizes: tuple[Array, ...]
+
+    @classmethod
+    def fit(cls, data: Training, *, paper: bool, by_site: bool) -> "Frame":
+        """The paper's form has a constant mean; `by_site`, each site has its own."""
+        axis = 0 if by_site else None
+        seasons = Seasons.fit(data)
+        if paper:
+            level, valid = np.ones_like(seasons.mean), np.ma.masked_invalid(data.latent)
+            seasons = Seasons(
+                level * np.ma.filled(valid.mean(axis), 0), level * (np.ma.filled(valid.std(axis), 0) + 1e-9)
+            )
+        inputs = raw_inputs(data.features, paper=paper).values()
+        axis = axis if paper else 0
+        centres = tuple(np.atleast_1d(values.mean(axis)) for values in inputs)
+        return cls(paper, seasons, centres, tuple(np.atleast_1d(values.std(axis)) + 1e-12 for values in inputs))
+
+    def inputs(self, features: Features) -> list[NDArray]:
+        raw = raw_inputs(features, paper=self.paper).values()
+        return [(values - centre) / size for values, centre, size in zip(raw, self.centres, self.sizes, strict=True)]
+
+
+def stratified(values: NDArray, options: job.Method) -> NDArray:
+    """Blank all but `options.sample` values, as evenly over the sites as their records allow."""
+    if options.sample is None:
+        return values
+    luck = np.where(np.isnan(values), np.inf, stream("sample").random(values.shape))
+    turn = luck.argsort(axis=0).argsort(axis=0) + luck  # each site's first, then each site's second...
+    keep = np.zeros(values.size, dtype=bool)
+    keep[turn.argsort(axis=None)[: max(options.sample, 2 * values.shape[1])]] = True
+    return np.where(keep.reshape(values.shape), values, np.nan)
+
+
+def curve_grid(values: NDArray) -> NDArray:
+    return np.linspace(values.min() - _CURVE_MARGIN, values.max() + _CURVE_MARGIN, CURVE_POINTS)
+
+
+def time_grid(months: NDArray) -> NDArray:
+    return np.arange(months[0] - TIME_REACH, months[-1] + TIME_REACH + 1)
+
+
+@dataclass(frozen=True)
+class Curves:
+    """A posterior mean in standardised units. The last axis is the site."""
+
+    constant: Array
+    time: Array  # [month of `time_grid`, site]
+    of_inputs: Array  # [input, point of `curve_grid`, site]
+
+
+@dataclass(frozen=True)
+class AdditiveGp(Regression):
+    frame: Frame
+    curves: Curves
+    spans: Array  # [input, 2], the ends of each curve's grid
+    training_months: Array
+    variance: dict[str, float]  # each term's, over the target's
+    read_outs: dict[str, Array]
+
+    def predict(self, features: Features) -> NDArray:
+        total = self.curves.constant + self._time_term(features)
+        for term in self.input_terms(features):
+            total += term
+        return self.frame.seasons.restore(total, features.months)
+
+    def input_terms(self, features: Features) -> Any:
+        for values, curve, (low, high) in zip(
+            self.frame.inputs(features), self.curves.of_inputs, self.spans, strict=True
+        ):
+            position = ((values - low) / (high - low) * (CURVE_POINTS - 1)).clip(0, CURVE_POINTS - 1.001)
+            row = position.astype(int)
+            if row.shape[1] == 1:
+                below, above = curve[row[:, 0]], curve[row[:, 0] + 1]
+            else:
+                below, above = np.take_along_axis(curve, row, 0), np.take_along_axis(curve, row + 1, 0)
+            yield below + (position - row).astype(curve.dtype) * (above - below)
+
+    def _time_term(self, features: Features) -> NDArray:
+        """The time kernel knows the weather of its training months, and forgets even the seasons far
+        from them. So all but real months near them get its mean seasonal cycle."""
+        time, first = self.curves.time, self.training_months[0] - TIME_REACH
+        cycle = np.nan_to_num(monthly_mean(time[self.training_months - first], self.training_months))
+        rows = features.months - first
+        near = features.real & (rows >= 0) & (rows < len(time))
+        term = cycle[calendar_month(features.months)].astype(float)
+        term[near] = time[rows[near]]
+        return term
+
+    def term_variances(self, data: Training, target: NDArray) -> dict[str, float]:
+        names = raw_inputs(data.features, paper=self.frame.paper)
+        terms = {"time": self._time_term(data.features), "site": self.curves.constant}
+        variances = {name: values.var() for name, values in terms.items()}
+        variances |= {
+            name: term.var(axis=0).mean() for name, term in zip(names, self.input_terms(data.features), strict=True)
+        }
+        return {name: float(variance / np.nanvar(target)) for name, variance in variances.items()}
+
+    def describe(self) -> dict[str, Any]:
+        return {"form": "paper" if self.frame.paper else "anomalies", "variance_by_feature": self.variance}
+
+    def maps(self) -> dict[str, NDArray]:
+        return self.read_outs

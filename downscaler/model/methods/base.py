@@ -1,0 +1,142 @@
+"""What every method is given, and what it must offer."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from downscaler import job
+from downscaler.core.arrays import Array
+from downscaler.core.calendars import calendar_month, year_of
+from downscaler.core.sites import Sites
+from downscaler.model.predictors.features import Features
+from downscaler.stats.cycles import mean_cycle, spread_cycle
+from downscaler.stats.warp import Warp
+
+# Like the built-in. Heavy work goes through it, so that it runs on the workers.
+Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
+Fit = TypeVar("Fit", bound="Regression")
+INNER_FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Training:
+    latent: NDArray  # [month, site], warped precipitation; NaN where missing
+    features: Features
+    sites: Sites
+    static: dict[str, NDArray]  # [site] each
+    warp: Warp
+
+    @property
+    def months(self) -> NDArray:
+        return self.features.months
+
+    def during(self, keep: NDArray) -> "Training":
+        return replace(self, latent=self.latent[keep], features=self.features.during(keep))
+
+
+@dataclass(frozen=True)
+class Seasons:
+    """Each site's seasonal mean and scale in latent space."""
+
+    mean: Array  # [12, site]
+    scale: Array
+
+    @classmethod
+    def fit(cls, data: Training, *, seasonal_scale: bool = False) -> "Seasons":
+        mean = mean_cycle(data.latent, data.months)
+        anomalies = data.latent - mean[calendar_month(data.months)]
+        return cls(mean, spread_cycle(anomalies, data.months, seasonal=seasonal_scale))
+
+    def remove(self, latent: NDArray, months: NDArray) -> NDArray:
+        return (latent - self.mean[calendar_month(months)]) / self.scale[calendar_month(months)]
+
+    def restore(self, anomalies: NDArray, months: NDArray) -> NDArray:
+        return self.mean[calendar_month(months)] + self.scale[calendar_month(months)] * anomalies
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Each block of training years, as predicted by a fit on the others. Both are [month, site]."""
+
+    mean: NDArray
+    variance: NDArray | None = None  # what `Regression.uncertainty` of those fits said
+
+
+class Regression(ABC):
+    """A regression from features to latent precipitation.
+
+    A method is a frozen dataclass of `Array`s and plain values, which is all that saving and
+    loading need. The `Emulator` adds the noise that turns its predictions into members.
+    """
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, data: Training, options: job.Method, map_: Map) -> tuple[Self, HeldOut]:
+        """The method fitted on all the data, and its predictions of years that it had not seen."""
+
+    @abstractmethod
+    def predict(self, features: Features) -> NDArray:
+        """[month, site] latent means."""
+
+    def uncertainty(self, features: Features) -> "FunctionUncertainty | None":
+        """The posterior about `predict`, if the method can draw from it. If not, noise covers it."""
+        return None
+
+    def describe(self) -> dict[str, Any]:
+        """What the fit chose, for `skill.json` and the log."""
+        return {}
+
+    def maps(self) -> dict[str, NDArray]:
+        """[site] read-outs, saved with the evaluation."""
+        return {}
+
+
+class FunctionUncertainty(ABC):
+    @abstractmethod
+    def variance(self) -> NDArray:
+        """[month, site]."""
+
+    @abstractmethod
+    def draw(self, rng: np.random.Generator) -> NDArray:
+        """[month, site] float32: one function's departure from the posterior mean."""
+
+
+def year_blocks(months: NDArray, count: int = INNER_FOLDS) -> list[NDArray]:
+    """Masks over `months` of consecutive blocks of whole years."""
+    years = np.unique(year_of(months))
+    return [np.isin(year_of(months), block) for block in np.array_split(years, min(count, len(years)))]
+
+
+def knows(values: NDArray, months: NDArray) -> NDArray:
+    """[site]: whether these data hold each calendar month at the site, so that a fit there means something."""
+    valid = np.isfinite(values)
+    return np.all(
+        [valid[calendar_month(months) == month].any(axis=0) for month in np.unique(calendar_month(months))], axis=0
+    )
+
+
+def predictable(data: Training) -> NDArray:
+    """[month, site]: whether the other blocks of years know the site. A short record may lie in one block."""
+    blocks = year_blocks(data.months)
+    return np.concatenate([np.tile(knows(data.latent[~b], data.months[~b]), (b.sum(), 1)) for b in blocks])
+
+
+def fit_with_folds(refit: Callable[[Training], Fit], data: Training, map_: Map) -> tuple[Fit, HeldOut]:
+    """For a method that `refit` fits in one piece."""
+    method, *blocks = map_(partial(_fit_or_predict, refit, data), [None, *year_blocks(data.months)])
+    return method, HeldOut(np.concatenate(blocks))
+
+
+def _fit_or_predict(
+    refit: Callable[[Training], Regression], data: Training, block: NDArray | None
+) -> Regression | NDArray:
+    return refit(data) if block is None else refit(data.during(~block)).predict(data.features.during(block))
+
+
+def on_a_worker(map_: Map, function: Callable[[Any], Any], argument: Any) -> Any:
+    return next(iter(map_(function, [argument])))

@@ -1,0 +1,130 @@
+"""`whole-basin`, `non-stationary` and `cluster`: one GP over all the sites of a basin or regime."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from downscaler import job
+from downscaler.core.calendars import calendar_month
+from downscaler.core.errors import InputError
+from downscaler.core.randomness import stream
+from downscaler.model.methods.additive import AdditiveGp, Curves, Frame, curve_grid, stratified, time_grid
+from downscaler.model.methods.base import HeldOut, Map, Training, fit_with_folds
+from downscaler.model.methods.regimes import memberships
+
+MOST_SITES = 4000  # in one GP, whose site block is dense
+SITES_FOR_KERNEL = 400  # a step's cost is cubic in them, and more hardly move the few parameters
+
+
+@dataclass(frozen=True)
+class Regime:
+    name: str
+    trains_on: NDArray  # [site] mask
+    share: NDArray  # [site], of the prediction
+
+
+@dataclass(frozen=True)
+class WholeBasin(AdditiveGp):
+    gibbs: ClassVar[bool] = False
+
+    @classmethod
+    def fit(cls, data: Training, options: job.Method, map_: Map) -> tuple[Self, HeldOut]:
+        regimes, read_outs = cls.regimes(data, options)
+        if (most := max(regime.trains_on.sum() for regime in regimes)) > MOST_SITES:
+            raise InputError(
+                f"{options.name} fits at most {MOST_SITES:,} sites in one GP, not {most:,}. Use "
+                "modal, or a smaller region."
+            )
+        parameters, lengthscales = zip(*map_(partial(cls.optimise, data, options), regimes), strict=True)
+        model, unseen = fit_with_folds(partial(cls.condition, options, regimes, parameters), data, map_)
+        return replace(model, read_outs=read_outs | lengthscales[0]), unseen
+
+    @classmethod
+    def regimes(cls, data: Training, options: job.Method) -> tuple[list[Regime], dict[str, NDArray]]:
+        return [Regime("the basin", np.ones(len(data.sites), dtype=bool), np.ones(len(data.sites)))], {}
+
+    @classmethod
+    def optimise(cls, data: Training, options: job.Method, regime: Regime) -> tuple[list[NDArray], dict[str, NDArray]]:
+        """The kernel's parameters, and any maps of its lengthscales."""
+        sample = stream("kernel").permutation(np.flatnonzero(regime.trains_on))[:SITES_FOR_KERNEL]
+        gp, _ = cls.gp(data, options, replace(regime, trains_on=np.isin(np.arange(len(data.sites)), sample)))
+        gp.optimise(regime.name)
+        return gp.get_parameters(), gp.lengthscale_maps()
+
+    @classmethod
+    def condition(
+        cls, options: job.Method, regimes: list[Regime], parameters: Sequence[list[NDArray]], data: Training
+    ) -> Self:
+        """The posterior on these data, with the kernel as it was fitted."""
+        curves = []
+        for regime, values in zip(regimes, parameters, strict=True):
+            gp, frame = cls.gp(data, options, regime)
+            gp.set_parameters(values)
+            curves.append(_curves(gp, frame, data))
+        return cls.assemble(data, options, regimes, curves)
+
+    @classmethod
+    def gp(cls, data: Training, options: job.Method, regime: Regime) -> tuple[Any, Frame]:
+        from downscaler.model.gp.low_rank import LowRankGPR
+
+        frame = Frame.fit(data, paper=options.form == "paper", by_site=False)
+        target = stratified(_target(frame, data), options)
+        static = [(values - values.mean()) / (values.std() + 1e-12) for values in data.static.values()]
+        places = np.column_stack([data.sites.lat, data.sites.lon, *static])
+        gp = LowRankGPR(
+            np.where(regime.trains_on, target, np.nan), data.months, frame.inputs(data.features), places,
+            gibbs=cls.gibbs, paper=frame.paper,
+        )  # fmt: skip
+        return gp, frame
+
+    @classmethod
+    def assemble(cls, data: Training, options: job.Method, regimes: list[Regime], parts: list[Curves]) -> Self:
+        frame = Frame.fit(data, paper=options.form == "paper", by_site=False)
+        blended = (
+            sum(getattr(part, name) * regime.share for part, regime in zip(parts, regimes, strict=True))
+            for name in ("constant", "time", "of_inputs")
+        )
+        spans = np.array([curve_grid(values)[[0, -1]] for values in frame.inputs(data.features)])
+        model = cls(frame, Curves(*(np.asarray(part, np.float32) for part in blended)), spans, data.months, {}, {})
+        model = replace(model, variance=model.term_variances(data, _target(frame, data)))
+        if frame.paper:
+            return model
+        # Each site's mean is known, so the spatial term need not be trusted with it.
+        excess = frame.seasons.remove(model.predict(data.features), data.months).mean(axis=0)
+        return replace(model, curves=replace(model.curves, constant=model.curves.constant - excess))
+
+
+@dataclass(frozen=True)
+class NonStationary(WholeBasin):
+    gibbs: ClassVar[bool] = True
+
+
+@dataclass(frozen=True)
+class Cluster(WholeBasin):
+    @classmethod
+    def regimes(cls, data: Training, options: job.Method) -> tuple[list[Regime], dict[str, NDArray]]:
+        """A site that belongs to no regime trains none, and gets their predictions by membership."""
+        shares = memberships(data.latent, data.months, options.clusters)
+        nearest = np.arange(len(shares))[:, None] == shares.argmax(axis=0)
+        core = nearest & (shares >= options.threshold) | (shares == shares.max(axis=1, keepdims=True))
+        blend = np.where(core.any(axis=0), nearest, shares)
+        regimes = [Regime(f"regime {number + 1}", *pair) for number, pair in enumerate(zip(core, blend, strict=True))]
+        belongs = shares.max(axis=0) >= options.threshold
+        return regimes, {"regime": (shares.argmax(axis=0) + 1.0) * belongs, "regime_membership": shares.max(axis=0)}
+
+
+def _target(frame: Frame, data: Training) -> NDArray:
+    """Anomalies keep each site's yearly mean, which is what the spatial kernel describes."""
+    standardised = frame.seasons.remove(data.latent, data.months)
+    level = frame.seasons.mean[np.unique(calendar_month(data.months))].mean(axis=0)
+    return standardised + (level - level.mean()) / frame.seasons.scale.mean()
+
+
+def _curves(gp: Any, frame: Frame, data: Training) -> Curves:
+    grids = np.array([curve_grid(values) for values in frame.inputs(data.features)])
+    constant, time, of_inputs = gp.posterior_terms(time_grid(data.months), grids)
+    return Curves(constant, time[:, None], of_inputs[..., None])

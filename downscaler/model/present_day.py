@@ -1,0 +1,76 @@
+"""The present-day climate that an emulator makes, and the factors that bring its mean to the observed."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from downscaler.core.arrays import Array
+from downscaler.core.calendars import SEASON_OF_MONTH, Years, calendar_month, months_of, within
+from downscaler.core.randomness import stream
+from downscaler.inputs.target import Record
+from downscaler.model.emulator import Emulator
+from downscaler.model.methods.base import Map
+from downscaler.model.predictors.feature_set import FeatureSet
+from downscaler.model.predictors.features import Features
+from downscaler.stats.groups import by_season, monthly_mean
+
+_SIMULATED_CENTURIES, _BATCHES = 20, 4
+LARGEST_FACTOR = 5.0  # by which the mean of a season is ever corrected
+
+
+@dataclass(frozen=True)
+class PresentDay:
+    mean: Array  # [12, site], mm/day; zero for calendar months that the record lacks
+    variance: Array  # [12, site]
+    factor: Array  # [12, site], which brings the mean under simulated features to the observed
+    hindcast_factor: Array  # the same under the reanalysis's own features
+
+
+def simulated_features(
+    feature_set: FeatureSet, calendar: tuple[int, ...], reference: Years, years: int, key: tuple
+) -> Features:
+    """Present-day weather that never happened, so that tails are not those of a few observed years."""
+    months = months_of((reference[0], reference[0] + years - 1))
+    features = feature_set.simulate(months, stream("present day", *key))
+    return features.during(np.isin(calendar_month(months), calendar))
+
+
+def fit_present_day(
+    emulator: Emulator, feature_set: FeatureSet, record: Record, features: Features, reference: Years, map_: Map
+) -> PresentDay:
+    """Unwarping a mean gives a median, so a factor by site and season restores the observed mean."""
+    warp, calendar = emulator.scatter.warp, tuple(np.unique(calendar_month(record.months)))
+    simulate = partial(_simulated_moments, emulator, feature_set, calendar, reference)
+    first, second = np.mean(list(map_(simulate, np.split(np.arange(_SIMULATED_CENTURIES), _BATCHES))), axis=0)
+    # A gauge's gaps are filled with what the emulator expects of them, scaled as its other months are.
+    latent = emulator.given(features)
+    expected = warp.moments(latent.mean, latent.spread)[0].astype(float)
+    valid = np.isfinite(record.values)
+    observed, matching = (
+        np.nan_to_num(monthly_mean(np.where(valid, v, np.nan), record.months)) for v in (record.values, expected)
+    )
+    scaling = _ratio(by_season(observed), by_season(matching))[SEASON_OF_MONTH]
+    complete = np.where(valid, record.values, expected * scaling[calendar_month(record.months)])
+    present = within(record.months, reference)
+    wanted = np.nan_to_num(monthly_mean(complete[present], record.months[present]))
+    factor = _ratio(by_season(wanted), by_season(first))[SEASON_OF_MONTH]
+    return PresentDay(first * factor, np.maximum(second - first**2, 0) * factor**2, factor, scaling)
+
+
+def _simulated_moments(
+    emulator: Emulator, feature_set: FeatureSet, calendar: tuple[int, ...], reference: Years, centuries: NDArray
+) -> NDArray:
+    """E[y] and E[y²], [2, 12, site]."""
+    found = []
+    for century in centuries.tolist():
+        latent = emulator.given(simulated_features(feature_set, calendar, reference, 100, ("moments", century)))
+        found.append(
+            [monthly_mean(m, latent.months) for m in emulator.scatter.warp.moments(latent.mean, latent.spread)]
+        )
+    return np.nan_to_num(found).mean(axis=0, dtype=float)
+
+
+def _ratio(wanted: NDArray, found: NDArray) -> NDArray:
+    return np.minimum(wanted / np.maximum(found, 1e-9), LARGEST_FACTOR)

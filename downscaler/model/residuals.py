@@ -1,0 +1,123 @@
+"""What a method leaves unexplained: noise that is coherent in space and in time."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from downscaler.core.arrays import Array
+from downscaler.core.calendars import calendar_month
+from downscaler.core.randomness import Key, stream
+from downscaler.core.sites import Sites
+from downscaler.model.methods.base import INNER_FOLDS
+from downscaler.stats.cycles import cycle_basis, spread_cycle
+from downscaler.stats.groups import lag_correlation
+from downscaler.stats.linear import fill_gaps, leading_patterns, matrix_power, with_memory
+
+_MOST_PATTERNS = 60
+_SHARE_IN_PATTERNS = 0.9
+_NEIGHBOURS = 5
+_LARGEST_MEMORY = 0.7
+_BLOCK = 48  # months per random stream; also long enough for the memory to fade
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Low-rank plus local, so that memory and time are linear in the sites.
+
+    Before scaling it has unit variance: AR(1) scores on patterns, white noise smoothed over each
+    site's neighbours, and a seasonal cycle that stays with a member for its whole length. The
+    last is the uncertainty of the fitted seasonal mean.
+    """
+
+    scale: Array  # [12, site]
+    patterns: Array  # [pattern, site]
+    memory: Array  # [pattern]
+    neighbours: Array  # [site, neighbour]
+    local: Array  # [site, neighbour], weights
+    lasting: Array  # [12, k]: the seasonal mean's standard error, in units of the noise
+
+    @classmethod
+    def fit(cls, residuals: NDArray, months: NDArray, sites: Sites, accounted: NDArray | float) -> "Noise":
+        """From out-of-sample residuals, less the variance [12, site] that is drawn elsewhere."""
+        total = spread_cycle(residuals, months)
+        unit = residuals / total[calendar_month(months)]
+        filled = fill_gaps(unit)
+        patterns, spread = leading_patterns(filled, _MOST_PATTERNS)
+        explained = np.cumsum(spread**2) / max((filled**2).sum(axis=1).mean(), 1e-12)
+        count = np.searchsorted(explained, _SHARE_IN_PATTERNS) + 1
+        patterns, spread = patterns[:count], spread[:count]
+        scores = filled @ patterns.T
+        remainder = unit - scores @ patterns
+        local_share = (np.nansum(remainder**2, axis=0) / (np.nansum(unit**2, axis=0) + 1e-12)).clip(0, 1)
+        loadings = patterns * spread[:, None]
+        loadings *= np.sqrt((1 - local_share) / ((loadings**2).sum(axis=0) + 1e-24))
+        neighbours, weights = _smoother(np.nan_to_num(remainder), sites)
+        basis = cycle_basis(months)
+        lasting = basis @ matrix_power(basis[calendar_month(months)].T @ basis[calendar_month(months)], -0.5)
+        # The residuals come from fits on fewer years, whose own errors are larger.
+        fewer = 1 - 1 / INNER_FOLDS
+        variance = np.maximum(total**2 - accounted, 0.25 * total**2)
+        return cls(
+            np.sqrt(variance / (1 + (lasting**2).sum(axis=1, keepdims=True) / fewer)).astype(np.float32),
+            loadings.astype(np.float32),
+            lag_correlation(scores, months).clip(0, _LARGEST_MEMORY),
+            neighbours,
+            (weights * np.sqrt(local_share)[:, None]).astype(np.float32),
+            lasting.astype(np.float32),
+        )
+
+    @property
+    def variance(self) -> NDArray:
+        """[12, site]."""
+        return self.scale**2 * (1 + (self.lasting**2).sum(axis=1, keepdims=True))
+
+    @cached_property
+    def _local_matrix(self) -> sparse.csr_array:
+        count, width = self.neighbours.shape
+        return sparse.csr_array((self.local.ravel(), self.neighbours.ravel(), width * np.arange(count + 1)))
+
+    def draw(self, months: NDArray, key: Key) -> NDArray:
+        """[month, site] float32. A month's noise does not depend on which others are asked for."""
+        first, last = int(months[0] // _BLOCK), int(months[-1] // _BLOCK)
+        ranks, sites = self.patterns.shape
+        white = np.empty((last - first + 2, _BLOCK, ranks), dtype=np.float32)
+        noise = np.empty((last - first + 1, _BLOCK, sites), dtype=np.float32)
+        for position, block in enumerate(range(first - 1, last + 1)):
+            rng = stream(*key, "noise", block)
+            rng.standard_normal(out=white[position], dtype=np.float32)
+            if position:  # the block before the first only warms up the memory
+                noise[position - 1] = self._local(rng, _BLOCK)
+        rng = stream(*key, "seasonal mean")
+        terms = self.lasting.shape[1]
+        lasting = rng.standard_normal((terms, ranks), dtype=np.float32) @ self.patterns + self._local(rng, terms)
+        scores = with_memory(white.reshape(-1, ranks), self.memory)[_BLOCK:]
+        by_year = noise.reshape(-1, 12, sites)
+        by_year += (scores @ self.patterns).reshape(by_year.shape)
+        by_year += self.lasting @ lasting
+        by_year *= self.scale
+        rows = months - first * _BLOCK
+        consecutive = rows[-1] - rows[0] + 1 == len(rows)
+        return noise.reshape(-1, sites)[slice(rows[0], rows[-1] + 1) if consecutive else rows]
+
+    def _local(self, rng: np.random.Generator, count: int) -> NDArray:
+        return (self._local_matrix @ rng.standard_normal((len(self.local), count), dtype=np.float32)).T
+
+
+def _smoother(remainder: NDArray, sites: Sites) -> tuple[NDArray, NDArray]:
+    """Unit-variance weights over near sites that give the remainder's nearest-site correlation."""
+    from scipy.spatial import KDTree
+
+    count = min(_NEIGHBOURS, len(sites))
+    points = sites.points + 1e-6 * np.arange(len(sites))[:, None]  # two gauges may share a place
+    _, neighbours = KDTree(points).query(points, list(range(1, count + 1)))
+    nearest = neighbours[:, min(1, count - 1)]
+    observed = (remainder * remainder[:, nearest]).sum() / max((remainder**2).sum(), 1e-12)
+    # With weight w on each neighbour, two mutual neighbours correlate at about 2w / (1 + k w²).
+    candidates = np.linspace(0, 0.5, 26)
+    implied = 2 * candidates / (1 + (count - 1) * candidates**2)
+    weights = np.full(neighbours.shape, candidates[np.abs(implied - observed).argmin()])
+    weights[:, 0] = 1
+    return neighbours.astype(np.int32), weights / np.linalg.norm(weights, axis=1, keepdims=True)

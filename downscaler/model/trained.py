@@ -1,0 +1,67 @@
+"""A trained model: features, emulator and the present-day climate that they make."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from downscaler import job
+from downscaler.core.calendars import Years, calendar_month, months_of, year_of
+from downscaler.core.sites import Sites
+from downscaler.grids.coarse import CoarseGrid
+from downscaler.inputs.credits import Credits
+from downscaler.model.emulator import Emulator
+from downscaler.model.methods.base import Map
+from downscaler.model.observations import Observations
+from downscaler.model.predictors.feature_set import FeatureSet
+from downscaler.model.predictors.features import Features
+from downscaler.model.present_day import PresentDay, fit_present_day, simulated_features
+from downscaler.stats.warp import Warp
+
+
+@dataclass(frozen=True)
+class Model:
+    sites: Sites
+    coarse_grid: CoarseGrid
+    reference: tuple[int, int]
+    calendar_months: tuple[int, ...]  # those that the record has
+    method: job.Method
+    change: str
+    features: FeatureSet
+    present: PresentDay
+    credits: Credits
+    emulator: Emulator
+
+    @classmethod
+    def fit(
+        cls, observations: Observations, years: NDArray, *, reference: Years, method: job.Method, change: str, map_: Map
+    ) -> "Model":
+        """Fit and standardise on these years alone."""
+        record = observations.target.during(np.isin(year_of(observations.target.months), years))
+        warp = Warp.fit(record.values, record.months, pooled=method.form == "paper")
+        feature_set, features = FeatureSet.fit(
+            observations.predictors, record.sites, observations.coarse_grid, warp,
+            months=record.months, reference=reference, change=change,
+        )  # fmt: skip
+        emulator = Emulator.fit(record, warp, features, observations.static, method, map_)
+        calendar = tuple(np.unique(calendar_month(record.months)).tolist())
+        present = fit_present_day(emulator, feature_set, record, features, reference, map_)
+        if method.form == "paper":  # whose hindcasts are scored as published, uncorrected
+            present = replace(present, hindcast_factor=np.ones_like(present.factor))
+        return cls(
+            record.sites, observations.coarse_grid, reference, calendar, method, change, feature_set, present,
+            observations.credits, emulator,
+        )  # fmt: skip
+
+    @cached_property
+    def cells(self) -> tuple[NDArray, NDArray]:
+        """The coarse cells that hold sites, and for each site its place among them."""
+        return np.unique(self.coarse_grid.cell_of(self.sites.lat, self.sites.lon), return_inverse=True)
+
+    def months_of(self, years: Years) -> NDArray:
+        months = months_of(years)
+        return months[np.isin(calendar_month(months), self.calendar_months)]
+
+    def simulated_features(self, years: int, *key: int | str) -> Features:
+        return simulated_features(self.features, self.calendar_months, self.reference, years, key)

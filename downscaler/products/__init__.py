@@ -1,0 +1,1 @@
+"""What is made of members: extremes, skill, exports and reports."""

@@ -1,0 +1,1 @@
+"""Thresholds, probabilities, droughts and return levels."""

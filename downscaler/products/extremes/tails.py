@@ -1,0 +1,95 @@
+"""Return levels from fitted tails, with intervals that resample years and runs but never draws."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from downscaler.stats.gev import GeneralisedNormal, Gev, weighted_moments
+from downscaler.stats.scores import in_order, quantile
+
+RETURN_PERIODS = np.array([2, 5, 10, 20, 50, 100, 200])
+TODAYS_PERIODS = np.array([20, 50, 100])
+LONGEST_RETURN_PERIOD = 10_000
+_RESAMPLES = 199
+
+
+@dataclass(frozen=True)
+class Tail:
+    """One model's yearly values in one period."""
+
+    fitted: Gev | GeneralisedNormal  # [place]
+    errors: NDArray  # [resample, return period, place] of its levels
+    years: int
+
+    @classmethod
+    def fit(
+        cls, runs: Sequence[NDArray], rng: np.random.Generator, kind: type[Gev | GeneralisedNormal] = Gev
+    ) -> "Tail":
+        """`runs` are [draw, year, place], with the same number of draws."""
+        sample = np.concatenate(runs, axis=1)
+        draws, years, places = sample.shape
+        moments, influence = weighted_moments(np.ascontiguousarray(sample.reshape(-1, places).T))
+        by_year = influence.reshape(3, places, draws, years).mean(axis=2)
+        resampled = moments[:, None] + _resampling(runs, rng) @ by_year.swapaxes(1, 2)
+        fitted, others = kind.of_moments(moments), kind.of_moments(resampled[:, :, None])
+        others = kind(*(part.astype(np.float32) for part in vars(others).values()))
+        periods = RETURN_PERIODS[:, None]
+        return cls(fitted, others.level(periods.astype(np.float32)) - fitted.level(periods).astype(np.float32), years)
+
+
+def _resampling(runs: Sequence[NDArray], rng: np.random.Generator) -> NDArray:
+    """[resample, year] weights: runs are drawn with replacement, then each drawn run's years."""
+    lengths = [run.shape[1] for run in runs]
+    times_drawn = rng.multinomial(len(runs), np.full(len(runs), 1 / len(runs)), _RESAMPLES)
+    counts = np.hstack([
+        rng.multinomial(times * years, np.full(years, 1 / years))
+        for times, years in zip(times_drawn.T, lengths, strict=True)
+    ])  # fmt: skip
+    return counts / counts.sum(axis=1, keepdims=True)
+
+
+def pooled_levels(tails: Sequence[Tail], weights: NDArray) -> dict[str, NDArray]:
+    """[return period, place] levels of the models' mixture, and [model, ...] of each.
+
+    The pooled interval holds the models fixed: their differences are the range, not the interval.
+    """
+    each = np.array([tail.fitted.level(RETURN_PERIODS[:, None]) for tail in tails])
+    low, high = each.min(axis=0), each.max(axis=0)
+    for _ in range(16 if len(tails) > 1 else 0):
+        middle = (low + high) / 2
+        too_low = exceedance(tails, weights, middle) > 1 / RETURN_PERIODS[:, None]
+        low, high = np.where(too_low, middle, low), np.where(too_low, high, middle)
+    level = (low + high) / 2
+    # A model moves the mixture's level in proportion to its density there.
+    step = 0.01 * np.mean([tail.fitted.scale for tail in tails], axis=0)
+    density = np.array([t.fitted.exceedance(level - step) - t.fitted.exceedance(level + step) for t in tails]) + 1e-30
+    density *= weights[:, None, None]
+    shares = (density / density.sum(axis=0)).astype(np.float32)
+    pooled = _interval(np.einsum("mrp,mbrp->brp", shares, [tail.errors for tail in tails]), sum(t.years for t in tails))
+    by_model = np.array([_interval(tail.errors, tail.years) for tail in tails])
+    return {
+        "": level, "_lower": level + pooled[0], "_upper": level + pooled[1], "_by_model": each,
+        "_lower_by_model": each + by_model[:, 0], "_upper_by_model": each + by_model[:, 1],
+    }  # fmt: skip
+
+
+def _interval(errors: NDArray, years: int) -> NDArray:
+    """The 90% interval about the estimate.
+
+    A short sample rarely holds the years that would show how heavy its tail is, so resampling
+    understates the far side: with 30 years, intervals hold the 100-year level 75% of the time.
+    The widening restores 80-95% on generated GEV samples.
+    """
+    ordered = in_order(errors)
+    below, above = quantile(ordered, 0.05), quantile(ordered, 0.95)
+    return np.array([below, np.maximum(above, -below) * (1 + 25 / years)])
+
+
+def exceedance(tails: Sequence[Tail], weights: NDArray, level: NDArray) -> NDArray:
+    return np.tensordot(weights, [tail.fitted.exceedance(level) for tail in tails], 1)
+
+
+def return_period_of(tails: Sequence[Tail], weights: NDArray, level: NDArray) -> NDArray:
+    return 1 / np.maximum(exceedance(tails, weights, level), 1 / LONGEST_RETURN_PERIOD)

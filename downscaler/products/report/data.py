@@ -1,0 +1,103 @@
+"""A published scenario, read back for its report."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from downscaler.core.calendars import SEASON_OF_MONTH, SEASONS, days_in, year_of
+from downscaler.stores import cf
+from downscaler.stores.folder import Folder
+
+_DRAWS_SHOWN = 10  # per run; they share its weather, so more would change no figure
+_DAYS = days_in(12 * 2001 + np.arange(12))
+
+
+@dataclass(frozen=True)
+class Scenario:
+    folder: Folder
+
+    @cached_property
+    def extremes(self) -> xr.Dataset:
+        return cf.open_store(self.folder / "extremes.zarr")
+
+    @cached_property
+    def series(self) -> xr.Dataset:
+        series = cf.open_store(self.folder / "series.zarr")
+        return series.isel(realization=series["draw"].values < _DRAWS_SHOWN)
+
+    @cached_property
+    def periods(self) -> list[str]:
+        return [
+            f"{a}–{b}" for a, b in zip(self.extremes["period"].values, self.extremes["period_end"].values, strict=True)
+        ]
+
+    @cached_property
+    def held(self) -> NDArray:
+        """[12]: the calendar months that the record has."""
+        return np.isfinite(self["region_pr_mean"][0, :, 0])
+
+    @cached_property
+    def seasons(self) -> dict[str, NDArray]:
+        """Masks over the calendar months, the whole year first."""
+        masks = {name: self.held & (number == SEASON_OF_MONTH) for number, name in enumerate(SEASONS)}
+        return {"Year": self.held} | {name: mask for name, mask in masks.items() if mask.any()}
+
+    @cached_property
+    def years(self) -> NDArray:
+        return np.unique(year_of(cf.months_in(self.series)))
+
+    @cached_property
+    def annual(self) -> NDArray:
+        """[member, year] basin totals in mm."""
+        return self._totals(self.series["pr"].isel(region=0).values, cf.months_in(self.series))
+
+    @cached_property
+    def weights(self) -> NDArray:
+        return self.series["weight"].values / self.series["weight"].values.sum()
+
+    @cached_property
+    def observed(self) -> tuple[NDArray, NDArray]:
+        """The months, and the basin's mm/day."""
+        store = cf.open_store(self.folder / "observed.zarr")
+        return cf.months_in(store), store["region_pr"].values[0, :, 0]
+
+    @property
+    def observed_annual(self) -> tuple[NDArray, NDArray]:
+        months, values = self.observed
+        return year_of(months[::12]), self._totals(values[None], months)[0]
+
+    def __getitem__(self, name: str) -> NDArray:
+        return self.extremes[name].load().values
+
+    def total(self, name: str, months: NDArray) -> NDArray:
+        """The mm that a variable of monthly means gives over these calendar months."""
+        axis = self.extremes[name].dims.index("month")
+        return np.moveaxis(self[name], axis, -1)[..., months] @ _DAYS[months]
+
+    def change(self, name: str, months: NDArray) -> NDArray:
+        """Per cent from the reference; `period` keeps its axis."""
+        return per_cent(self.total(name, months), self.extremes[name].dims.index("period"))
+
+    def chance(self, name: str) -> NDArray:
+        """A probability in per cent, averaged over the calendar months."""
+        if "month" not in self.extremes[name].dims:
+            return 100 * self[name]
+        axis = self.extremes[name].dims.index("month")
+        return 100 * self[name].compress(self.held, axis).mean(axis)
+
+    def _totals(self, rates: NDArray, months: NDArray) -> NDArray:
+        return (rates * days_in(months)).reshape(len(rates), -1, 12)[..., self.held].sum(axis=-1)
+
+
+def per_cent(values: NDArray, period_axis: int) -> NDArray:
+    today = values.take([0], period_axis)
+    return 100 * (values / np.where(today > 0, today, np.nan) - 1)
+
+
+def weighted_quantiles(values: NDArray, weights: NDArray, levels: list[float]) -> NDArray:
+    order = values.argsort()
+    reach = (np.cumsum(weights[order]) - weights[order] / 2) / weights.sum()
+    return np.interp(levels, reach, values[order])

@@ -1,0 +1,177 @@
+"""A scenario's results in words and tables."""
+
+import json
+from pathlib import PurePosixPath
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from downscaler.core.calendars import year_of
+from downscaler.job import PERCENTILE_EVENTS
+from downscaler.products.extremes.dataset import MONTHLY_NOT_STORMS
+from downscaler.products.extremes.tails import LONGEST_RETURN_PERIOD
+from downscaler.products.report.data import Scenario
+from downscaler.products.report.page import Table
+from downscaler.stores import cf
+
+
+def number(value: float | None, style: str) -> str:
+    return "n/a" if value is None or not np.isfinite(value) else format(value, style).replace("-", "−")
+
+
+def with_range(pooled: float, by_model: NDArray, style: str, unit: str = "%") -> str:
+    spread = f" (models {number(by_model.min(), style)} to {number(by_model.max(), style)})"
+    return number(pooled, style) + unit + spread * (len(by_model) > 1)
+
+
+def _change(data: Scenario, season: str, period: int, region: int = 0) -> str:
+    months = data.seasons[season]
+    pooled, by_model = (data.change(f"region_pr_mean{suffix}", months) for suffix in ("", "_by_model"))
+    return with_range(pooled[period, region], by_model[:, period, region], "+z.0f")
+
+
+def _chance(data: Scenario, name: str, period: int, region: int = 0) -> str:
+    pooled, by_model = (data.chance(f"region_p_{name}{suffix}") for suffix in ("", "_by_model"))
+    return with_range(pooled[period, region], by_model[:, period, region], ".1f")
+
+
+def _return_period(data: Scenario, prefix: str) -> str:
+    years = data[f"region_{prefix}future_return_period"][-1, -1, 0]
+    return (
+        "more rarely than once in 1,000 years"
+        if years > LONGEST_RETURN_PERIOD / 10
+        else f"about once in {float(f'{years:.2g}'):.0f} years"
+    )
+
+
+def findings(data: Scenario, skill: dict[str, Any]) -> list[str]:
+    today, late, scores = data.periods[0], data.periods[-1], skill["scores"]
+    whole = "a year" if data.held.all() else "over the months on record"
+    lines = [f"In {today} the basin receives {data.total('region_pr_mean', data.held)[0, 0]:.0f} mm {whole}."]
+    if (covered := data["region_coverage"][0]) < 0.95:
+        lines.append(f"The grid covers only {covered:.0%} of the basin's outline, and all figures are for that part.")
+    if len(data.periods) > 1:
+        seasons = "; ".join(f"{name} {_change(data, name, -1)}" for name in list(data.seasons)[1:])
+        lines += [
+            f"By {late} that changes by {_change(data, 'Year', -1)}. By season: {seasons}.",
+            f"Months wetter than today's wettest 5% come {_chance(data, 'wet95', -1)} of the time, "
+            f"and months drier than today's driest 10% come {_chance(data, 'dry10', -1)} of the time.",
+            f"Today's 100-year wettest month comes {_return_period(data, '')}, and today's 100-year dry "
+            f"water year {_return_period(data, 'dry_')}. These rest on {data['independent_years'][-1]:.0f} "
+            f"independent years. {MONTHLY_NOT_STORMS}",
+        ]
+    climatology = skill["baselines"]["climatology"]
+    verdict = (
+        "" if scores["crps"] < climatology["crps"] else " The model is no better than climatology: do not rely on it."
+    )
+    return [
+        *lines,
+        f"On years that it had not seen, the model's error (CRPS) was {scores['crps']:.2f} mm/day against "
+        f"{climatology['crps']:.2f} for climatology, and its 90% intervals held {scores['coverage_90']:.0%} "
+        f"of the values. This measures {skill['measures']}.{verdict}",
+        data.extremes.attrs["change_note"],
+    ]
+
+
+def change_table(data: Scenario) -> Table:
+    rows = [
+        [
+            name,
+            f"{data.total('region_pr_mean', months)[0, 0]:.0f} mm",
+            *(_change(data, name, p) for p in range(1, len(data.periods))),
+        ]
+        for name, months in data.seasons.items()
+    ]
+    return Table("The basin's precipitation today, and its change.", ["Season", *data.periods], rows)
+
+
+def event_table(data: Scenario) -> Table:
+    names = [str(key)[len("yearly_p_") :] for key in data.extremes if str(key).startswith("yearly_p_")]
+    periods = range(len(data.periods))
+    rows = []
+    for name in [*PERCENTILE_EVENTS, *sorted(set(names) - set(PERCENTILE_EVENTS))]:
+        errors = data.chance(f"region_p_{name}_error")[:, 0] / np.sqrt(
+            data.held.sum() if name in PERCENTILE_EVENTS else 1
+        )
+        meaning = data.extremes[f"p_{name}"].attrs["long_name"]
+        rows.append([f"{name}: {meaning}", *(f"{_chance(data, name, p)} ± {errors[p]:.1f}" for p in periods)])
+    drought = {name: data[f"region_drought_{name}"][..., 0] for name in ("probability", "duration", "severity")}
+    for row, span in enumerate(data["spi_months"]):
+        cells = (
+            f"{number(100 * drought['probability'][p, row], '.0f')}% of months; lasts "
+            f"{number(drought['duration'][p, row], '.1f')} months; severity "
+            f"{number(drought['severity'][p, row], '.1f')}"
+            for p in periods
+        )
+        rows.append([f"drought: SPI-{span} below −1", *cells])
+    return Table(
+        f"Events over the basin, with the sampling error after ±. {MONTHLY_NOT_STORMS}", ["Event", *data.periods], rows
+    )
+
+
+def region_table(data: Scenario) -> Table:
+    totals = data.total("region_pr_mean", data.held)[0]
+    rows = [
+        [name, number(data["region_coverage"][n], ".0%"), f"{totals[n]:.0f}", _change(data, "Year", -1, n),
+         _chance(data, "wet95", -1, n), _chance(data, "dry10", -1, n)]
+        for n, name in enumerate(data["region_name"])
+    ]  # fmt: skip
+    headings = [
+        "Region",
+        "Covered by the grid",
+        "Today, mm",
+        "Change",
+        "Wet months (5% today)",
+        "Dry months (10% today)",
+    ]
+    return Table(f"By region, in {data.periods[-1]}.", headings, rows)
+
+
+def skill_table(skill: dict[str, Any]) -> Table:
+    names = {"r2": "R², pooled", "r2_anomalies": "R² of anomalies", "rmse": "RMSE, mm/day", "crps": "CRPS, mm/day",
+             "relative_bias": "Relative bias", "basin_nse": "Nash-Sutcliffe efficiency, basin mean",
+             "coverage_90": "Share within the 90% interval", "basin_coverage_90": "The same, basin mean"}  # fmt: skip
+    sides = (skill["scores"], skill["baselines"]["climatology"])
+    rows = [[text, *(with_interval(side, key) for side in sides)] for key, text in names.items()]
+    memory = [
+        number(part["memory"], "z.2f") for part in (skill["observed_structure"], *(s["structure"] for s in sides))
+    ]
+    rows.append([f"Month-to-month correlation (observed {memory[0]})", *memory[1:]])
+    caption = "Skill on {}–{}, with 90% intervals from resampling years.".format(*skill["years"])
+    return Table(caption, ["Score", skill["method"], "Climatology"], rows)
+
+
+def with_interval(scores: dict[str, Any], key: str) -> str:
+    low, high = scores["intervals"][key]
+    return f"{number(scores[key], 'z.3f')} ({number(low, 'z.3f')} to {number(high, 'z.3f')})"
+
+
+def run_table(data: Scenario) -> Table:
+    series, late = data.series, year_of(cf.months_in(data.series)) >= data["period"][-1]
+    shares = np.nanmean(series["extrapolated"].values[:, late if late.any() else slice(None)], axis=1)
+    weights = np.bincount(series["run_index"].values, data.weights)
+    columns = (series[f"run_{name}"].values for name in ("source_id", "variant_label", "reference"))
+    rows = [
+        [*names, f"{weight:.3f}", f"{share:.0%}"]
+        for *names, weight, share in zip(*columns, weights, shares, strict=True)
+    ]
+    caption = (
+        "The driving runs. A month is extrapolated if a predictor is further from normal than in any "
+        f"training month; shares are for {data.periods[-1]}."
+    )
+    return Table(caption, ["Model", "Run", "Its present", "Weight", "Extrapolated months"], rows)
+
+
+def caveats(data: Scenario) -> list[str]:
+    attrs = data.extremes.attrs
+    target = ", ".join(PurePosixPath(path).name for path in json.loads(attrs["target"])[:3])
+    left_out = [f"Left out: {name} {why}." for name, why in json.loads(attrs["left_out"]).items()]
+    return [
+        f"The results imitate {target}, and inherit its biases. If that is a reanalysis, it is often "
+        "too wet over mountains.",
+        "The relation between large and small scales is assumed to hold in a warmer climate.",
+        "The draws of one run share its weather, so more draws do not give more independent years.",
+        *filter(None, [attrs.get("reference_note")]),
+        *(left_out or ["No model was left out."]),
+    ]

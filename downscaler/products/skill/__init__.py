@@ -1,0 +1,1 @@
+"""Hindcasts and their scores."""

@@ -1,0 +1,83 @@
+"""The standardised precipitation index (McKee et al. 1993)."""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from downscaler.core.arrays import Array
+
+DROUGHT = -1.0  # SPI below which a month is in drought
+_SHAPES = np.geomspace(0.2, 2000, 400)
+_STEP, _REACH = 0.004, 6.0  # of the look-up table, in approximate normal scores
+
+
+def sums_for_fit(totals: NDArray) -> NDArray:
+    """[year, ...] to [4, ...]: counts of all and of wet totals, and sums of those and their logarithms."""
+    wet = totals > 0
+    positive = np.where(wet, totals, 1)
+    parts = (np.isfinite(totals), wet, positive * wet, np.log(positive))
+    return np.stack([part.sum(axis=0, dtype=float) for part in parts])
+
+
+@cache
+def _table() -> NDArray:
+    """[shape, step]: the gamma distribution's exact normal score by Wilson and Hilferty's rough one."""
+    rough, shape = np.arange(-_REACH, _REACH + _STEP, _STEP), _SHAPES[:, None]
+    cube_root = np.maximum(1 - 1 / (9 * shape) + rough / np.sqrt(9 * shape), 0)
+    return special.ndtri(special.gammainc(shape, shape * cube_root**3)).clip(-5, 5).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Spi:
+    """A gamma distribution with a mass at zero, for each calendar month and place."""
+
+    dry_share: Array
+    mean: Array  # of the wet totals
+    shape: Array
+
+    @classmethod
+    def fit(cls, sums: NDArray) -> "Spi":
+        """Thom's approximation to maximum likelihood."""
+        count, wet, total, log_total = sums
+        mean = np.maximum(total / np.maximum(wet, 1), 1e-9)
+        gap = np.maximum(np.log(mean) - log_total / np.maximum(wet, 1), 1e-9)
+        shape = ((1 + np.sqrt(1 + 4 * gap / 3)) / (4 * gap)).clip(_SHAPES[0], _SHAPES[-1])
+        return cls(1 - wet / np.maximum(count, 1), mean, shape)
+
+    @cached_property
+    def drought_threshold(self) -> NDArray:
+        """Totals below this are droughts. A zero is one only if zeros are rare enough."""
+        chance = special.ndtr(DROUGHT)
+        of_wet = ((chance - self.dry_share) / np.maximum(1 - self.dry_share, 1e-9)).clip(0, 1)
+        threshold = special.gammaincinv(self.shape, of_wet) * self.mean / self.shape
+        return np.where(self.dry_share / 2 < chance, np.maximum(threshold, 1e-30), 0).astype(np.float32)
+
+    @cached_property
+    def _lookup(self) -> tuple[NDArray, ...]:
+        root = np.sqrt(9 * self.shape)
+        row = np.interp(np.log(self.shape), np.log(_SHAPES), np.arange(len(_SHAPES))).round().astype(np.intp)
+        slope, start = root / np.cbrt(self.mean) / _STEP, (_REACH - root + 1 / root) / _STEP + 0.5
+        return slope.astype(np.float32), start.astype(np.float32), row * _table().shape[1]
+
+    def index(self, totals: NDArray, wanted: NDArray) -> NDArray:
+        """The SPI of [year, 12, place] totals where it is `wanted`, and zero elsewhere.
+
+        A total of zero stands in the middle of the zero mass (Stagge et al. 2015).
+        """
+        slope, start, row = self._lookup
+        steps = np.cbrt(totals)
+        steps *= slope
+        steps += start
+        entries = np.fmin(np.fmax(steps, 0, out=steps), _table().shape[1] - 1, out=steps).astype(np.intp)
+        entries += row
+        index = _table().take(entries, mode="clip")
+        if (sometimes_dry := self.dry_share > 1e-3).any():
+            mixed = wanted & sometimes_dry
+            dry = np.broadcast_to(self.dry_share, totals.shape)[mixed]
+            chance = np.where(totals[mixed] > 0, dry + (1 - dry) * special.ndtr(index[mixed]), dry / 2)
+            index[mixed] = special.ndtri(chance)
+        index *= wanted
+        return index

@@ -1,0 +1,65 @@
+"""The Box-Cox warp between precipitation and the latent space in which it is nearly Gaussian."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from downscaler.stats.groups import monthly_anomalies
+
+# Near-dry months pull the likelihood's power below a third, at the cost of wet months' skill.
+_POWERS = np.linspace(1 / 3, 1, 21)
+_ANY_POWERS = np.linspace(0.05, 1, 39)
+_SITES_SAMPLED = 400
+_VALUES_IN_CACHE = 2**15
+
+
+@dataclass(frozen=True)
+class Warp:
+    """z = ((y + offset)^power - 1) / power."""
+
+    power: float
+    offset: float  # mm/day
+
+    @classmethod
+    def fit(cls, precipitation: NDArray, months: NDArray, *, pooled: bool = False) -> "Warp":
+        """Maximum likelihood, with a mean for each site and calendar month and a variance per site.
+
+        `pooled` is the plain Box-Cox fit: one mean and variance, and any power from 0.05.
+        """
+        offset = 0.005 * float(np.nanmean(precipitation))
+        varied = precipitation[:, np.fmax.reduce(precipitation) > np.fmin.reduce(precipitation)]
+        sample = varied[:, :: max(1, varied.shape[1] // _SITES_SAMPLED)]
+        counts, log_sum = np.isfinite(sample).sum(axis=0), np.nansum(np.log(sample + offset))
+
+        def likelihood(power: float) -> float:
+            latent = cls(power, offset).forward(sample)
+            variance = np.nanvar(latent) if pooled else np.nanvar(monthly_anomalies(latent, months), axis=0)
+            return (power - 1) * log_sum - 0.5 * np.sum(counts * np.log(variance + 1e-12))
+
+        return cls(float(max(_ANY_POWERS if pooled else _POWERS, key=likelihood)), offset)
+
+    def forward(self, precipitation: NDArray) -> NDArray:
+        return ((precipitation + self.offset) ** self.power - 1) / self.power
+
+    def back(self, latent: NDArray) -> NDArray:
+        """In place. Whatever falls below zero is a dry month."""
+        latent *= self.power
+        latent += 1
+        np.maximum(latent, 1e-6, out=latent)
+        np.power(latent, 1 / self.power, out=latent)
+        latent -= self.offset
+        return np.maximum(latent, 0, out=latent)
+
+    def moments(self, mean: NDArray, spread: NDArray, points: int = 6) -> tuple[NDArray, NDArray]:
+        """E[y] and E[y²] of a Gaussian latent value, by Gauss-Hermite quadrature."""
+        nodes, weights = np.polynomial.hermite_e.hermegauss(points)
+        first, second = np.zeros_like(mean), np.zeros_like(mean)
+        step = max(1, _VALUES_IN_CACHE // mean[0].size)
+        for rows in (slice(start, start + step) for start in range(0, len(mean), step)):
+            for node, weight in zip(nodes.tolist(), (weights / weights.sum()).tolist(), strict=True):
+                value = self.back(mean[rows] + node * spread[rows])
+                weighted = weight * value
+                first[rows] += weighted
+                second[rows] += weighted * value
+        return first, second

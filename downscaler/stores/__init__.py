@@ -1,0 +1,1 @@
+"""What is kept: Zarr stores, model files and the cache, and their publishing."""

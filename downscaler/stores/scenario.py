@@ -1,0 +1,138 @@
+"""The layouts of a scenario's ensemble, series, temperature and observed stores."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from downscaler.core.calendars import Years, months_of, on_time_axis, year_of
+from downscaler.core.regions import Regions
+from downscaler.core.sites import Sites
+from downscaler.inputs.target import Record
+from downscaler.model.temperature import SiteTemperature
+from downscaler.stores import cf
+from downscaler.stores.member_array import MemberArray
+
+
+@dataclass(frozen=True)
+class DrivingRun:
+    source_id: str
+    variant_label: str
+    reference: Years  # the years that stand for its present
+
+    def __str__(self) -> str:
+        return f"{self.source_id} {self.variant_label}"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Members are ordered by run, then by draw."""
+
+    sites: Sites
+    regions: Regions
+    runs: tuple[DrivingRun, ...]
+    draws: int
+    years: Years
+    model_weights: dict[str, float]
+
+    @cached_property
+    def months(self) -> NDArray:
+        return months_of(self.years)
+
+    @property
+    def count(self) -> int:
+        return len(self.runs) * self.draws
+
+    @property
+    def pr(self) -> MemberArray:
+        return MemberArray("ensemble.zarr/pr", len(self.months), self.sites.shape)
+
+    @property
+    def tas(self) -> MemberArray:
+        return MemberArray("temperature.zarr/tas", len(self.months), self.sites.shape)
+
+    @property
+    def region_pr(self) -> MemberArray:
+        return MemberArray("series.zarr/pr", len(self.months), (len(self.regions),))
+
+    def ensemble(self) -> xr.Dataset:
+        dataset = self._members().merge(cf.site_axes(self.sites))
+        dims = ("realization", "time", *self.sites.dims)
+        dataset["pr"] = self.pr.placeholder(self.count, dims, cf.PRECIPITATION | {"grid_mapping": "crs"})
+        return dataset.assign_attrs(title="Downscaled monthly precipitation")
+
+    def temperature(self) -> xr.Dataset:
+        dataset = cf.time_axis(self.months).merge(cf.site_axes(self.sites)).assign_coords(self._runs(""))
+        dims = ("run", "time", *self.sites.dims)
+        dataset["tas"] = self.tas.placeholder(len(self.runs), dims, cf.TEMPERATURE | {"grid_mapping": "crs"})
+        return dataset.assign_attrs(title="Temperature of each driving run, adjusted to the sites")
+
+    def series(self, gcm_pr: NDArray, extrapolated: NDArray, tas: NDArray | None) -> xr.Dataset:
+        """`gcm_pr` and `extrapolated` are [run, month], `tas` [run, month, region]."""
+        dataset = self._members().merge(cf.region_axes(self.regions)).assign_coords(self._runs("run_"))
+        dataset["pr"] = self.region_pr.placeholder(self.count, ("realization", "time", "region"), cf.PRECIPITATION)
+        own = cf.PRECIPITATION | {"long_name": "the driving run's own precipitation over the basin"}
+        dataset["gcm_pr"] = ("run", "time"), gcm_pr.astype(np.float32), own
+        beyond = {"long_name": "1 where a predictor is further from normal than in any training month", "units": "1"}
+        dataset["extrapolated"] = ("run", "time"), extrapolated.astype(np.float32), beyond
+        if tas is not None:
+            dataset["tas"] = ("run", "time", "region"), tas.astype(np.float32), cf.TEMPERATURE
+        return dataset.merge(self._region_sizes()).assign_attrs(title="Area means of downscaled monthly precipitation")
+
+    def observed(self, record: Record, temperature: SiteTemperature | None) -> xr.Dataset:
+        """The record as an ensemble of one member, so that the same code reads both."""
+        sites, axis = self.sites, months_of((year_of(record.months[0]), year_of(record.months[-1])))
+        dataset = cf.time_axis(axis).merge(cf.site_axes(sites)).merge(cf.region_axes(self.regions))
+        dataset.coords["realization"] = cf.realizations(1)
+        fields = {"pr": (record, cf.PRECIPITATION), "tas": (temperature, cf.TEMPERATURE)}
+        for name, (source, attrs) in fields.items():
+            if source is not None:
+                values = on_time_axis(source.values, source.months, axis)[None]
+                dataset[name] = cf.on_sites(sites, ("realization", "time"), values, attrs)
+                dataset[f"region_{name}"] = (("realization", "time", "region"), self._whole_means(values), attrs)
+        if not sites.are_gauges:
+            dataset["cell_area"] = cf.on_sites(sites, (), sites.area, {"standard_name": "cell_area", "units": "km2"})
+        dataset["elevation"] = cf.on_sites(
+            sites, (), sites.elevation, {"standard_name": "surface_altitude", "units": "m"}
+        )
+        weights = {"long_name": "weight of each site in each region's mean", "units": "1"}
+        dataset["region_weight"] = cf.on_sites(sites, ("region",), self.regions.weights.toarray(), weights)
+        return dataset.assign_attrs(title="The observed record that the model was fitted to")
+
+    def _whole_means(self, values: NDArray) -> NDArray:
+        """NaN unless nine tenths of a region has values: a few gauges are not its mean."""
+        covered = self.regions.mean(np.isfinite(values))
+        return (self.regions.mean(np.nan_to_num(values)) / np.where(covered > 0.9, covered, np.nan)).astype(np.float32)
+
+    def _region_sizes(self) -> xr.Dataset:
+        sizes = xr.Dataset()
+        sizes["region_elevation"] = cf.numbers("region", self.regions.mean(self.sites.elevation), "mean elevation", "m")
+        if not self.sites.are_gauges:
+            sizes["region_area"] = cf.numbers("region", self.regions.area.sum(axis=1), "area covered by cells", "km2")
+        return sizes
+
+    def _runs(self, prefix: str) -> dict[str, xr.Variable]:
+        references = ["{}-{}".format(*run.reference) for run in self.runs]
+        return {
+            "run": cf.numbers("run", np.arange(len(self.runs)), "driving run"),
+            f"{prefix}source_id": cf.labels("run", [run.source_id for run in self.runs], "driving model"),
+            f"{prefix}variant_label": cf.labels("run", [run.variant_label for run in self.runs], "driving run"),
+            f"{prefix}reference": cf.labels("run", references, "years that stand for the run's present"),
+        }
+
+    def _members(self) -> xr.Dataset:
+        runs = [run for run in self.runs for _ in range(self.draws)]
+        members_of = Counter(run.source_id for run in runs)
+        weights = [self.model_weights[run.source_id] / members_of[run.source_id] for run in runs]
+        place = np.arange(self.count)
+        return cf.time_axis(self.months).assign_coords(
+            realization=cf.realizations(self.count),
+            source_id=cf.labels("realization", [run.source_id for run in runs], "driving model"),
+            variant_label=cf.labels("realization", [run.variant_label for run in runs], "driving run"),
+            run_index=cf.numbers("realization", place // self.draws, "position along the run dimension"),
+            draw=cf.numbers("realization", place % self.draws, "draw within the driving run"),
+            weight=cf.numbers("realization", weights, "weight in pooled figures; sums to one"),
+        )

@@ -1,0 +1,1 @@
+"""The stages, the cluster that runs them, and the commands."""

@@ -1,0 +1,179 @@
+"""`fetch era5`: download what a job needs from the Copernicus Climate Data Store."""
+
+import glob
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any, Unpack
+
+import numpy as np
+
+from downscaler.core.errors import InputError, RunError
+from downscaler.core.geometry import Extent, wrap
+from downscaler.core.variables import VARIABLES
+from downscaler.grids.coarse import CoarseGrid
+from downscaler.inputs import outlines
+from downscaler.inputs.files import is_remote, is_table, open_datasets
+from downscaler.inputs.target import read_target
+from downscaler.job import Job
+from downscaler.model.predictors.sources import sources_of
+from downscaler.stores.folder import Folder, whole_file
+from downscaler.workflow.session import JobLike, Options, open_session
+
+_RECORD = ".fetched.json"  # beside the files: the request that each answers
+_YEARS_PER_FILE = 10
+_ERA5_STEP = 0.25  # degrees
+
+
+@dataclass(frozen=True)
+class Download:
+    path: Path
+    dataset: str
+    request: dict[str, Any]
+
+
+def fetch_era5(job: JobLike, *, dry_run: bool = False, **options: Unpack[Options]) -> list[Download]:
+    """Returns the downloads that were made, or would be. Finished ones are not made again."""
+    with open_session(job, None, **options) as session:
+        wanted = [download for download in downloads_for(session.job) if not _is_done(download)]
+        if wanted and not dry_run:
+            retrieve = _connect()
+            with session.progress.stage("Fetching ERA5", len(wanted)) as advance:
+                for download in wanted:
+                    session.progress.say(f"Requesting {download.path.name}")
+                    _fetch(retrieve, download)
+                    advance(1)
+        return wanted
+
+
+def downloads_for(job: Job) -> Iterator[Download]:
+    """One area per variable and level, so that its files join into one record."""
+    pattern = next((path for path in job.reanalysis.paths if "*" in Path(path).name and not is_remote(path)), None)
+    if pattern is None:
+        raise InputError("To fetch ERA5, `reanalysis.paths` needs a local pattern such as era5/*.nc.")
+    # The target is ERA5 too if it is a pattern in the same folder.
+    target = next(
+        (p for p in job.target.paths if "*" in p and Path(p).parent == Path(pattern).parent and not is_table(p)), None
+    )
+    coarse_grid = CoarseGrid(_extent(job, fetched=target is not None), job.reanalysis.resolution)
+    boxes: dict[tuple[str, float | None], list[Extent]] = {("pr", None): [coarse_grid.whole_cells]} if target else {}
+    if job.gcms and job.ensemble.temperature:
+        boxes["tas", None] = [coarse_grid.whole_cells]
+    for source in (s for predictor in job.predictors if not predictor.path for s in sources_of(predictor, coarse_grid)):
+        boxes.setdefault((source.variable, source.level), []).append(source.grid.whole_cells)
+    lead = -(-max(predictor.lag for predictor in job.predictors) // 12)
+    years = np.unique([year - back for year in job.periods.fitted for back in range(lead + 1)])
+    for (variable, level), areas in boxes.items():
+        if not VARIABLES[variable].cds_name:
+            raise InputError(f"ERA5 has no {variable}. Use tdps, or give the predictor a `path:`.")
+        for block in np.unique(years // _YEARS_PER_FILE):
+            part = years[years // _YEARS_PER_FILE == block]
+            name = f"{variable}{f'{level:g}' if level else ''}_{block * _YEARS_PER_FILE}s"
+            path = _named(target if variable == "pr" and target else pattern, name)
+            if (
+                variable == "pr"
+                and not fnmatch(str(path), pattern)
+                and any(p.variable == "pr" and p.box for p in job.predictors)
+            ):
+                raise InputError(f"{path}: `reanalysis.paths` must match the target's files too.")
+            yield _download(path, VARIABLES[variable].cds_name, level, part.tolist(), range(1, 13), areas)
+    orography = job.reanalysis.orography
+    if (
+        orography
+        and not is_remote(orography)
+        and (not Path(orography).exists() or Path(orography).name in _record(Path(orography)))
+    ):
+        areas = [
+            coarse_grid.whole_cells.widened(0.5),
+            *(a for (_, level), some in boxes.items() if level for a in some),
+        ]
+        yield _download(Path(orography), "geopotential", None, [int(years[-1])], range(1, 2), areas)
+
+
+def _extent(job: Job, *, fetched: bool) -> Extent:
+    if not fetched:
+        return read_target(job.target, job.region, job.periods).sites.extent
+    if job.region.extent:
+        return job.region.extent
+    if job.region.outline:  # cells that the outline cuts have their centres just outside it
+        return outlines.bounding_box(outlines.read_outline(job.region.outline)).widened(_ERA5_STEP / 2)
+    raise InputError("To fetch ERA5 the job must say where: add `region:` with a `box:` or an `outline:`.")
+
+
+def _named(pattern: str, name: str) -> Path:
+    path = Path(pattern)
+    file = path.name.replace("*", name, 1).replace("*", "")
+    if glob.has_magic(file) or glob.has_magic(str(path.parent)):
+        raise InputError(f"{pattern}: to fetch ERA5, use a simple pattern such as era5/*.nc.")
+    return path.with_name(file)
+
+
+def _download(
+    path: Path, name: str, level: float | None, years: list[int], months: range, boxes: list[Extent]
+) -> Download:
+    centres = np.array([sum(box.lon) / 2 for box in boxes])
+    shifts = wrap(centres, float(wrap(centres[:1], 0)[0])) - centres
+    lon, lat = (np.array([box.lon for box in boxes]) + shifts[:, None], np.array([box.lat for box in boxes]))
+    request = {
+        "product_type": ["monthly_averaged_reanalysis"],
+        "variable": [name],
+        "year": [str(year) for year in years],
+        "month": [f"{month:02d}" for month in months],
+        "time": ["00:00"],
+        "area": [float(edge) for edge in (_up(lat.max()), -_up(-lon.min()), -_up(-lat.min()), _up(lon.max()))],
+        "data_format": "netcdf",
+        "download_format": "unarchived",
+    } | ({"pressure_level": [f"{level:g}"]} if level else {})
+    return Download(path, f"reanalysis-era5-{'pressure' if level else 'single'}-levels-monthly-means", request)
+
+
+def _up(degrees: float) -> float:
+    """To ERA5's own grid: the store interpolates if an area starts off it."""
+    return np.ceil(degrees / _ERA5_STEP - 1e-6) * _ERA5_STEP
+
+
+def _record(path: Path) -> dict[str, Any]:
+    return Folder(str(path.parent)).read_json(_RECORD) or {}
+
+
+def _is_done(download: Download) -> bool:
+    record, name = _record(download.path), download.path.name
+    if download.path.exists() and name not in record:
+        raise InputError(f"{download.path}: exists and was not fetched here, so it will not be replaced. Move it.")
+    return download.path.exists() and record[name] == download.request
+
+
+def _connect() -> Callable[..., Any]:
+    import cdsapi
+
+    try:
+        client = cdsapi.Client(quiet=True, progress=False, retry_max=5, sleep_max=30)
+    except Exception:  # cdsapi raises the bare kind, and its text may quote the key
+        raise InputError(
+            f"{os.environ.get('CDSAPI_RC', '~/.cdsapirc')}: no usable Copernicus login. The file needs the lines "
+            "`url: https://cds.climate.copernicus.eu/api` and `key: <your personal token>`."
+        ) from None
+
+    def retrieve(download: Download, path: Path) -> None:
+        try:
+            client.retrieve(download.dataset, download.request, str(path))
+        except Exception as error:
+            cause = " ".join(str(error).replace(client.key, "[key]").split())
+            raise RunError(
+                f"{download.path.name} was not fetched: {cause}. Check your key and that you have "
+                f"accepted the terms of {download.dataset}, then run this again to resume."
+            ) from None
+
+    return retrieve
+
+
+def _fetch(retrieve: Callable[..., Any], download: Download) -> None:
+    folder, name = Folder(str(download.path.parent)), download.path.name
+    folder.write_json(_RECORD, _record(download.path) | {name: None})  # ours, but not yet whole
+    with whole_file(download.path) as partial:
+        retrieve(download, partial)
+        with open_datasets(str(partial)):
+            pass
+    folder.write_json(_RECORD, _record(download.path) | {name: download.request})

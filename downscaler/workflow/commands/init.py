@@ -1,0 +1,121 @@
+"""`init`: write a commented job for the user's own files."""
+
+import json
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from downscaler import job
+from downscaler.core.calendars import Years, year_of
+from downscaler.core.errors import InputError
+from downscaler.core.geometry import Extent
+from downscaler.inputs.catalog.opening import open_catalog
+from downscaler.inputs.catalog.runs import select_runs
+from downscaler.inputs.files import expand, is_remote
+from downscaler.inputs.gridded.fields import read_field
+from downscaler.inputs.gridded.request import Request
+from downscaler.inputs.outlines import bounding_box, read_outline
+from downscaler.inputs.target import read_record
+
+_TEMPLATE = """\
+# Paths are relative to this file. `downscaler check` finds every problem before a run.
+target:                           # the fine-scale precipitation to imitate
+{target}
+{region}
+reanalysis:                       # the predictors as observed
+  paths: {reanalysis}
+  resolution: 2                   # degrees; about the size of the GCMs' cells
+predictors:                       # CMIP6 names; every GCM must have them too
+  - {{variable: pr}}                # from the reanalysis if it has it, else the target, coarsened
+  # - {{variable: tas, mean: true}}
+  # - {{variable: zg, level: 500, box: {{lat: [20, 45], lon: [55, 95]}}, eofs: 10}}
+periods:                          # whole years, inclusive
+  train: [{first}, {split}]
+  test: [{test}, {last}]              # held out by `evaluate`; `train` fits on these too
+  reference: [{present}, {present_end}]         # the present day that change is measured from
+  horizons: {horizons}
+{gcms}
+ensemble: {{draws: 30, seed: 0}}    # members per GCM run
+output: results
+"""
+_REGION = "region:\n  outline: {}\n  # subbasins: subbasins.geojson"
+_NO_REGION = "# region: {outline: basin.geojson, subbasins: subbasins.geojson}   # default: all sites with data"
+_NO_GCMS = "# gcms: {catalog: cmip6, scenario: ssp585}   # a folder of model files, or an Intake-ESM catalog"
+_STAND_IN = "\n  reference: [{}, {}]   # stands in for the present, which the runs do not cover"
+
+
+def init(
+    path: str | os.PathLike = "job.yaml",
+    *,
+    target: Sequence[str] = (),
+    reanalysis: Sequence[str] = (),
+    gcms: str | None = None,
+    units: str | None = None,
+    stations: str | None = None,
+    outline: str | None = None,
+) -> Path:
+    """The periods and the scenario are taken from the files given; the rest are placeholders."""
+    file = Path(path)
+    if file.exists():
+        raise InputError(f"{file}: exists already. Name another file.")
+
+    def relative(name: str) -> str:
+        return name if is_remote(name) or Path(name).is_absolute() else os.path.relpath(name, file.resolve().parent)
+
+    spec = target and job.Target(paths=tuple(target), units=units, stations=stations)
+    first, last = _years_in(spec, outline) if spec else (1980, 2019)
+    split = max(last - max(1, (last - first + 1) // 4), first + 4)
+    present_end = min(last, max(2014, first + 19))
+    present = max(first, present_end - 29)
+    section, horizons = _NO_GCMS, job.DEFAULT_HORIZONS
+    if gcms:
+        scenario, start, end = _scenario_in(gcms if is_remote(gcms) else str(Path(gcms).resolve()))
+        section = f"gcms:\n  catalog: {json.dumps(relative(gcms))}\n  scenario: {scenario}"
+        section += _STAND_IN.format(start, start + 19) * (start > present)
+        latest = (end - 59, end - 30), (end - 29, end)
+        horizons = tuple(years for years in latest if years[0] > max(present_end, start))
+    keys = {
+        "paths": list(map(relative, target)) or ["era5/tp_*.nc"],
+        "units": units,
+        "stations": stations and relative(stations),
+    }
+    text = _TEMPLATE.format(
+        target="\n".join(f"  {key}: {json.dumps(value)}" for key, value in keys.items() if value),
+        region=_REGION.format(json.dumps(relative(outline))) if outline else _NO_REGION,
+        reanalysis=json.dumps(list(map(relative, reanalysis)) or ([] if target else ["era5/*.nc"])),
+        first=first, split=split, test=split + 1, last=last, present=present, present_end=present_end,
+        horizons=json.dumps(horizons), gcms=section,
+    )  # fmt: skip
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(text)
+    return file
+
+
+def _years_in(target: job.Target, outline: str | None) -> Years:
+    """The first and the last whole year."""
+    box = bounding_box(read_outline(outline)) if outline else None
+    years, counts = np.unique(year_of(read_record(expand(target.paths), target, box, None).months), return_counts=True)
+    whole = years[counts == counts.max(initial=0)].tolist()
+    if not whole or whole[-1] - whole[0] < 5:
+        held = f"only {whole[0]}-{whole[-1]}" if whole else "no values here"
+        raise InputError(f"{target.paths[0]}: has {held}. Training and testing need at least six years.")
+    return whole[0], whole[-1]
+
+
+def _scenario_in(path: str) -> tuple[str, int, int]:
+    """The strongest scenario with precipitation, and the years of its first run if that is local."""
+    catalog = open_catalog(path)
+    names = catalog["experiment_id"][catalog["variable_id"] == "pr"].unique()
+    scenarios = sorted(name for name in names if name.startswith(("ssp", "rcp")))
+    if not scenarios:
+        raise InputError(f"{path}: holds no pr for any SSP or RCP scenario. Add those files.")
+    runs = select_runs(catalog, job.Gcms(catalog=path, scenario=scenarios[-1]), ["pr"]).runs
+    if runs and not any(map(is_remote, runs[0].paths)):
+        with suppress(InputError):
+            point = Request("pr", box=Extent(lat=(0, 0), lon=(0, 0)))
+            months = np.concatenate([read_field(files["pr"], point)["time"] for files in runs[0].files.values()])
+            return (scenarios[-1], int(-(-months.min() // 12)), min(int(year_of(months.max() + 1) - 1), 2100))
+    return scenarios[-1], 1850, 2100

@@ -1,0 +1,60 @@
+"""The runs that the catalog offers a job, before any is read."""
+
+from dataclasses import dataclass
+
+from downscaler import job
+from downscaler.core.errors import InputError
+from downscaler.core.variables import DERIVED_FROM
+from downscaler.inputs.catalog.opening import open_catalog
+from downscaler.inputs.catalog.runs import Selection, holds, require_runs, select_runs
+from downscaler.inputs.indices import is_index_file
+from downscaler.model.predictors.sources import INDEX_SOURCES
+from downscaler.workflow.fingerprints import signatures
+
+
+@dataclass(frozen=True)
+class Candidates:
+    gcms: job.Gcms
+    selection: Selection
+    signatures: dict[str, str]  # by file
+
+    @property
+    def have_temperature(self) -> bool:
+        return all(holds(files, "tas") for run in self.selection.runs for files in run.files.values())
+
+
+def gcms_of(job_: job.Job) -> job.Gcms:
+    if job_.gcms is None:
+        raise InputError("The job has no `gcms:` section. Add one with `catalog:` and `scenario:`.")
+    for predictor in job_.predictors:
+        if predictor.index == "nao" and predictor.path and is_index_file(predictor.path):
+            raise InputError(
+                f"{predictor.path}: NOAA defines its NAO otherwise than it can be computed from a "
+                "GCM, so it serves hindcasts only. Remove `path:` to compute it from psl."
+            )
+    return job_.gcms
+
+
+def needed_variables(job_: job.Job) -> list[str]:
+    names = (INDEX_SOURCES[p.index][0] if p.index else p.variable for p in job_.predictors)
+    return list(dict.fromkeys(["pr", *filter(None, names)]))
+
+
+def search(job_: job.Job, *, strict: bool = True) -> Selection:
+    """Each run keeps only the files that the job reads."""
+    gcms, needed = gcms_of(job_), needed_variables(job_)
+    catalog = open_catalog(gcms.catalog)
+    selection = select_runs(catalog, gcms, needed, ["tas"] * job_.ensemble.temperature)
+    if strict:
+        require_runs(selection, catalog, gcms)
+    for run in selection.runs:
+        for files in run.files.values():
+            for derived in DERIVED_FROM.keys() & files.keys():
+                for part in set(DERIVED_FROM[derived]) - set(needed):
+                    files.pop(part, None)
+    return selection
+
+
+def find_candidates(job_: job.Job) -> Candidates:
+    selection = search(job_)
+    return Candidates(gcms_of(job_), selection, signatures(path for run in selection.runs for path in run.paths))

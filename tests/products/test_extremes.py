@@ -1,0 +1,168 @@
+"""Extremes of distributions whose answers are known."""
+
+import numpy as np
+import pytest
+import xarray as xr
+from scipy import sparse, stats
+
+from downscaler import job
+from downscaler.core.calendars import days_in, first_days, months_of
+from downscaler.core.regions import Regions
+from downscaler.products.extremes.pooling import pool
+from downscaler.products.extremes.tails import RETURN_PERIODS, Tail, pooled_levels
+from downscaler.products.extremes.tally import Counter
+from downscaler.products.extremes.thresholds import Thresholds
+from downscaler.products.extremes.weights import model_weights
+from downscaler.products.extremes.years import YearTable
+from downscaler.stats.spi import Spi, sums_for_fit
+from downscaler.stats.uncertainty import split_variance
+
+SITES, YEARS = 300, (2001, 2060)
+MONTHS, PERIODS = months_of(YEARS), [(2001, 2030), (2031, 2060)]
+REGIONS = Regions(("basin",), ("basin",), sparse.csr_array(np.ones((1, SITES))), np.ones(1))
+TODAY = stats.gamma(3)
+
+
+def table(values):
+    return YearTable.of(values.astype(np.float32), MONTHS, REGIONS)
+
+
+@pytest.fixture(scope="module")
+def thresholds():
+    totals = YearTable.of(
+        TODAY.rvs((12 * 600, SITES), random_state=0), months_of((2001, 2600)), REGIONS
+    ).running_totals()
+    monthly = {name: np.full((12, SITES + 1), TODAY.ppf(level)) for name, level in job.PERCENTILE_EVENTS.items()}
+    return Thresholds(
+        monthly, {"event": np.full(SITES + 1, 100.0)}, {span: Spi.fit(sums_for_fit(t)) for span, t in totals.items()}
+    )
+
+
+def pooled(thresholds, models, weights=None, **event):
+    """`models` are lists of runs, and a run is a list of members."""
+    extremes = job.Extremes(events=[{"name": "event", **event}] if event else [])
+
+    def tally(run):
+        counter = Counter(thresholds, REGIONS, extremes, tuple(range(12)))
+        for member in run:
+            counter.add(table(member), for_tails=True)
+        return counter.tally(PERIODS)
+
+    weights = np.full(len(models), 1 / len(models)) if weights is None else weights
+    return pool([(str(n), [[tally(run)] for run in runs]) for n, runs in enumerate(models)], weights, np.full(2, 1000))
+
+
+def run(seed, later=1.0):
+    return TODAY.rvs((len(MONTHS), SITES), random_state=seed) * np.where(MONTHS >= 12 * 2031, later, 1)[:, None]
+
+
+def test_probabilities_levels_and_errors(thresholds):
+    found = pooled(thresholds, [[[run(seed, 1.2)] for seed in range(3)]]).isel(place=slice(SITES))
+    for name, level in job.PERCENTILE_EVENTS.items():
+        below = TODAY.cdf(TODAY.ppf(level) / np.array([1, 1.2]))
+        np.testing.assert_allclose(
+            found[f"p_{name}"].mean(["month", "place"]), 1 - below if level > 0.5 else below, rtol=0.06
+        )
+    assert float(found["p_wet90_error"][0].mean()) == pytest.approx(float(found["p_wet90"][0].std()), rel=0.08)
+    levels = TODAY.ppf((1 - 1 / RETURN_PERIODS) ** (1 / 12))
+    np.testing.assert_allclose(found["return_level"].mean("place"), np.outer([1, 1.2], levels), rtol=0.025)
+    yearly = stats.gamma(36, scale=365.25 / 12)
+    np.testing.assert_allclose(found["dry_return_level"][0].mean("place"), yearly.ppf(1 / RETURN_PERIODS), rtol=0.025)
+    twenty = 1 / (1 - TODAY.cdf(levels[3] / 1.2) ** 12)
+    np.testing.assert_allclose(found["future_return_period"][:, 0].median("place"), [20, twenty], rtol=0.08)
+    np.testing.assert_allclose(found["drought_probability"][0].mean("place"), stats.norm.cdf(-1), atol=0.006)
+
+
+def test_more_draws_of_the_same_weather_add_no_certainty(thresholds):
+    once, often = (pooled(thresholds, [[[run(0)] * count]]) for count in (1, 8))
+    np.testing.assert_allclose(often["p_wet90_error"], once["p_wet90_error"], rtol=1e-4)
+    widths = [float((part["return_level_upper"] - part["return_level_lower"]).mean()) for part in (once, often)]
+    assert widths[1] == pytest.approx(widths[0], rel=0.2)  # independent draws would give a third
+
+
+def test_each_model_has_one_vote_however_many_runs(thresholds):
+    found = pooled(thresholds, [[[run(0, 2)]], [[run(seed)] for seed in (1, 2, 3)]]).isel(period=1, place=slice(SITES))
+    assert found["pr_mean"].mean() == pytest.approx(4.5, rel=0.01)
+    assert found["pr_mean_min"].mean() == pytest.approx(3, rel=0.01)
+    # Half the years come from the wetter model, so the mixture's 100-year level is that model's 50-year level.
+    assert found["return_level"][5].mean() == pytest.approx(
+        float(found["return_level_by_model"][0, 4].mean()), rel=0.01
+    )
+
+
+@pytest.mark.parametrize("k", [-0.15, 0, 0.2])
+@pytest.mark.parametrize("runs", [1, 3])
+def test_intervals_hold_the_100_year_level_over_repeated_worlds(k, runs):
+    truth, rng = stats.genextreme(k, 5, 1.5), np.random.default_rng(0)
+    worlds = [np.repeat(truth.rvs((1, 30, 1000), random_state=rng), 4, axis=0) for _ in range(runs)]
+    levels = pooled_levels([Tail.fit(worlds, rng)], np.ones(1))
+    assert 0.8 <= np.mean((levels["_lower"][5] < truth.isf(0.01)) & (truth.isf(0.01) < levels["_upper"][5])) <= 0.97
+
+
+def test_events_by_hand(thresholds):
+    values = np.full((len(MONTHS), SITES), 5.0)
+    for year in (2003, 2004, 2005, 2020):  # dry winters, over 40% of the area
+        values[(12 * year - 1 <= MONTHS) & (12 * year + 2 > MONTHS), :120] = 1
+    winter = {"months": [12, 1, 2], "below": {"mm": 100}}
+
+    def chance(**more):
+        return pooled(thresholds, [[[values]]], **winter, **more)["p_event"].values[0, [0, 200, SITES]]
+
+    # The first winter began before the run, so it is dropped and is no drought.
+    np.testing.assert_allclose(chance(), [4 / 29, 0, 0])
+    np.testing.assert_allclose(chance(area=0.4), [4 / 29, 0, 4 / 29])
+    np.testing.assert_allclose(chance(years=2, area=0.5), [2 / 28, 0, 0])
+
+
+def test_water_years_use_the_real_calendar():
+    totals = table(np.ones((len(MONTHS), SITES))).water_years(10)[:5, 0]
+    np.testing.assert_allclose(totals, [np.nan, 365, 365, 366, 365])
+
+
+def test_drought_duration_and_severity_by_a_plain_loop(thresholds):
+    values, spi = run(5), thresholds.spi[6]
+    found = pooled(thresholds, [[[values]]]).isel(period=0, spi_months=1, place=0)
+    depth, spells, dry = values[:, 0] * days_in(MONTHS), [], False
+    for row in range(5, 360):
+        shape, mean = spi.shape[row % 12, 0], spi.mean[row % 12, 0]
+        index = stats.norm.ppf(stats.gamma.cdf(depth[row - 5 : row + 1].sum(), shape, scale=mean / shape))
+        spells += [[]] * int(index < -1 and not dry)
+        if dry := index < -1:
+            spells[-1].append(-index)
+    assert found["drought_duration"] == pytest.approx(np.mean(list(map(len, spells))))
+    assert found["drought_severity"] == pytest.approx(np.mean(list(map(sum, spells))), rel=2e-3)
+
+
+@pytest.mark.parametrize("shape", [0.7, 8])
+def test_spi_agrees_with_xclim(shape):
+    from xclim.indices import standardized_precipitation_index
+
+    rates = stats.gamma(shape).rvs((len(MONTHS), SITES), random_state=0)
+    totals = table(rates).running_totals()[3]
+    ours = Spi.fit(sums_for_fit(totals)).index(totals, np.isfinite(totals))[1:, :, 0].ravel()
+    depth = xr.DataArray(rates[:, 0] * days_in(MONTHS), {"time": first_days(MONTHS)}, attrs={"units": "mm/d"})
+    theirs = standardized_precipitation_index(
+        depth, freq="MS", window=3, dist="gamma", method="ML", fitkwargs={"floc": 0}
+    )
+    np.testing.assert_allclose(ours, theirs[12:], atol=0.02)
+
+
+def test_a_dry_month_stands_in_the_middle_of_the_zeros():
+    totals = np.where(np.arange(100) < 60, 0, stats.gamma(2).rvs(100, random_state=0)).reshape(100, 1, 1)
+    spi = Spi.fit(sums_for_fit(totals))
+    assert spi.index(totals, totals == 0)[0, 0, 0] == pytest.approx(-0.52, abs=0.01)
+    assert not spi.drought_threshold[0, 0] > 0
+
+
+def test_variance_is_split_by_its_known_sources():
+    rng, ramp = np.random.default_rng(0), np.linspace(0, 1, 120)
+    forced = (np.array([-30, 30])[:, None] + np.repeat([-20, 20], 20))[..., None, None] * ramp
+    annual = forced + rng.normal(0, 40, (2, 40, 1, 120)) + rng.normal(0, 20, (2, 40, 30, 120))
+    late = {name: part[-1] for name, part in split_variance(annual, np.repeat([0, 1], 20)).items()}
+    assert late == pytest.approx({"scenario": 833, "model": 370, "weather": 160, "downscaling": 40}, rel=0.2)
+
+
+def test_model_averaging_prefers_the_model_with_the_right_seasons():
+    rng, cycle = np.random.default_rng(0), 2 + np.sin(MONTHS / 12 * 2 * np.pi)
+    observed, right, wrong = (c * rng.gamma(8, 1 / 8, len(MONTHS)) for c in (cycle, 3 * cycle, np.roll(cycle, 4)))
+    assert model_weights("bma", ["right", "wrong"], [right, wrong], observed, MONTHS)["right"] > 0.9
