@@ -15,6 +15,7 @@ import xarray as xr
 
 from downscaler.core.calendars import first_days, months_of
 from downscaler.core.sites import Sites
+from downscaler.core.tasks import Tasks
 from downscaler.model.methods.base import Training
 from downscaler.model.predictors.features import Features, Group
 from downscaler.stats.warp import Warp
@@ -95,6 +96,11 @@ def toy_training(years=6, rows=3, columns=4, seed=0):
     latent = 1 + np.sin(months / 12 * 2 * np.pi)[:, None] * 0.5 + np.sin(sites.lon * 2) * 0.3
     latent = latent + 0.4 * values[:, :1] + np.tanh(values[:, 2:] @ to_sites) + 0.2 * rng.standard_normal(latent.shape)
     return Training(latent, Features(months, values, groups, real=True), sites, {}, Warp(1 / 3, 0.01))
+
+
+def fitted(method, data, options):
+    """The method on all the data, and its held-out predictions."""
+    return method.fit(data, options, Tasks()).compute(scheduler="sync")
 
 
 def free_port():

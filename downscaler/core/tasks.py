@@ -1,14 +1,16 @@
 """Work as a graph of Dask tasks, with keys that a person can read and that a rerun repeats."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from itertools import count
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
-if TYPE_CHECKING:
-    from dask.delayed import Delayed
+from dask.delayed import Delayed, delayed
 
-Kind = Literal["plain", "fit", "read", "write"]  # fits prefer GPU workers and reads the others; I/O is retried
+# Data goes first. Fits prefer GPU workers, and reads the others. Reads and writes are retried.
+Kind = Literal["plain", "data", "fit", "read", "write"]
+
+Map = Callable[[Callable[[Any], Any], Any], Any]
+Compute = Callable[[Delayed], Any]
 
 
 @dataclass(frozen=True)
@@ -21,20 +23,21 @@ class Tasks:
     label: str = "task"
     token: str = ""  # tells this graph from any other on the same scheduler
     kinds: dict[tuple, Kind] = field(default_factory=dict)  # by key
-    numbers: Iterator[int] = field(default_factory=count)
+    values: dict[int, Delayed] = field(default_factory=dict)  # those that are shared, by identity
 
     def named(self, label: str) -> "Tasks":
         return replace(self, label=label)
 
-    def __call__(self, function: Callable[..., Any], *arguments: Any, kind: Kind = "plain") -> "Delayed":
-        import dask
+    def __call__(self, function: Callable[..., Any], *arguments: Any, kind: Kind = "plain") -> Delayed:
+        return delayed(function, name=self.label, traverse=False)(*arguments, dask_key_name=self._key(kind))
 
-        key = self.label, self.token, next(self.numbers)
-        self.kinds[key] = kind
-        return dask.delayed(function, name=self.label, traverse=False)(*arguments, dask_key_name=key)
-
-    def shared(self, value: Any) -> "Delayed":
+    def shared(self, value: Any) -> Delayed:
         """A value that many tasks need. It travels once, and the scheduler can send it again."""
-        import dask
+        if id(value) not in self.values:
+            self.values[id(value)] = delayed(value, name=self.named("data")._key("data"), traverse=False)
+        return self.values[id(value)]
 
-        return dask.delayed(value, name=(self.label, self.token, next(self.numbers)), traverse=False)
+    def _key(self, kind: Kind) -> tuple[str, str, int]:
+        key = self.label, self.token, len(self.kinds)
+        self.kinds[key] = kind
+        return key

@@ -1,7 +1,5 @@
 """Corrections from held-out errors: how often months are dry, and how far the basin's mean spreads."""
 
-from functools import partial
-
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
@@ -9,11 +7,11 @@ from scipy.special import ndtri
 from downscaler.core.calendars import season_of
 from downscaler.inputs.target import Record
 from downscaler.model.latent import Latent
-from downscaler.model.methods.base import INNER_FOLDS, Map
+from downscaler.model.methods.base import INNER_FOLDS
 from downscaler.stats.groups import area_mean, monthly_anomalies, monthly_mean, seasonal_mean
 from downscaler.stats.warp import Warp
 
-_TRIAL_MEMBERS, _BATCHES = 40, 2
+_TRIAL_MEMBERS = 40
 _OFTEN_DRY = 0.3  # share of dry years above which a Gaussian fit no longer finds it by itself
 
 
@@ -26,7 +24,7 @@ def with_dry_months(offset: NDArray, record: Record, predicted: NDArray, varianc
     return np.where(dry_share >= _OFTEN_DRY, wanted - monthly_mean(predicted, months), offset)
 
 
-def basin_gain(unseen: Latent, warp: Warp, record: Record, map_: Map) -> float:
+def basin_gain(unseen: Latent, warp: Warp, record: Record) -> float:
     """By how much the members' basin means must spread more, or less, to match held-out errors.
 
     Where coarse precipitation is a predictor, errors at the sites cancel over the basin more
@@ -34,8 +32,8 @@ def basin_gain(unseen: Latent, warp: Warp, record: Record, map_: Map) -> float:
     """
     shares = np.isfinite(record.values) * record.sites.area
     shares = (shares / shares.sum(axis=1, keepdims=True)).astype(np.float32)
-    batches = np.split(np.arange(_TRIAL_MEMBERS), _BATCHES)
-    drawn = np.log(np.concatenate(list(map_(partial(_basin_means, unseen, warp, shares), batches))) + warp.offset)
+    members = (warp.back(unseen.draw(("basin", n))) for n in range(_TRIAL_MEMBERS))
+    drawn = np.log(np.array([np.einsum("ms,ms->m", member, shares) for member in members]) + warp.offset)
     errors = np.log(area_mean(record.values, record.sites.area) + warp.offset) - np.mean(drawn, axis=0)
     errors -= seasonal_mean(errors, record.months)[season_of(record.months)]  # a factor removes this
     # As for the noise, the errors of fits on fewer years are scaled down to those of the full fit.
@@ -47,7 +45,3 @@ def basin_gain(unseen: Latent, warp: Warp, record: Record, map_: Map) -> float:
     if log_gain < 0:  # what does not cancel is the fit's own error, which more years reduce
         log_gain += max(log_gain, 0.5 * np.log(1 - 1 / INNER_FOLDS))
     return float(np.clip(np.exp(log_gain), 0.2, 1.5))
-
-
-def _basin_means(unseen: Latent, warp: Warp, shares: NDArray, members: NDArray) -> list[NDArray]:
-    return [np.einsum("ms,ms->m", warp.back(unseen.draw(("basin", n))), shares) for n in members.tolist()]

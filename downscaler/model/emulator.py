@@ -3,16 +3,18 @@
 from dataclasses import dataclass
 
 import numpy as np
+from dask.delayed import Delayed
 from numpy.typing import NDArray
 
 from downscaler import job
 from downscaler.core.arrays import Array
 from downscaler.core.calendars import calendar_month
 from downscaler.core.errors import FitError
+from downscaler.core.tasks import Tasks
 from downscaler.inputs.target import Record
 from downscaler.model.calibration import basin_gain, with_dry_months
 from downscaler.model.latent import Latent, Widened
-from downscaler.model.methods.base import Map, Regression, Training, predictable
+from downscaler.model.methods.base import HeldOut, Regression, Training, predictable
 from downscaler.model.methods.registry import method_named
 from downscaler.model.predictors.features import Features
 from downscaler.model.residuals import Noise
@@ -37,11 +39,23 @@ class Emulator:
 
     @classmethod
     def fit(
-        cls, record: Record, warp: Warp, features: Features, static: dict[str, NDArray], options: job.Method, map_: Map
-    ) -> "Emulator":
-        months = record.months
+        cls,
+        record: Record,
+        warp: Warp,
+        features: Features,
+        static: dict[str, NDArray],
+        options: job.Method,
+        tasks: Tasks,
+    ) -> Delayed:
         data = Training(warp.forward(record.values), features, record.sites, static, warp)
-        method, unseen = method_named(options.name).fit(data, options, map_)
+        fitted = method_named(options.name).fit(data, options, tasks)
+        return tasks(cls.around, fitted, tasks.shared(data), tasks.shared(record), options)
+
+    @classmethod
+    def around(
+        cls, fitted: tuple[Regression, HeldOut], data: Training, record: Record, options: job.Method
+    ) -> "Emulator":
+        (method, unseen), months, features, warp = fitted, data.months, data.features, data.warp
         held_out = unseen.mean
         if not np.isfinite(held_out).all():
             site = record.sites.name(np.isfinite(held_out).all(axis=0).argmin())
@@ -57,7 +71,7 @@ class Emulator:
         if posterior and unseen.variance is not None:  # a fit is surer of the months that it has seen
             posterior = Widened(posterior, float(unseen.variance.mean() / (posterior.variance().mean() + 1e-30)))
         trial = Latent(months, (held_out + offset[calendar_month(months)]).astype(np.float32), posterior, noise)
-        return cls(method, Scatter(warp, offset, noise, basin_gain(trial, warp, record, map_)))
+        return cls(method, Scatter(warp, offset, noise, basin_gain(trial, warp, record)))
 
     def given(self, features: Features) -> "Latent":
         mean = self.method.predict(features) + self.scatter.offset[calendar_month(features.months)]

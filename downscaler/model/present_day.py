@@ -1,17 +1,17 @@
 """The present-day climate that an emulator makes, and the factors that bring its mean to the observed."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
+from dask.delayed import Delayed
 from numpy.typing import NDArray
 
 from downscaler.core.arrays import Array
 from downscaler.core.calendars import SEASON_OF_MONTH, Years, calendar_month, months_of, within
 from downscaler.core.randomness import stream
+from downscaler.core.tasks import Tasks
 from downscaler.inputs.target import Record
 from downscaler.model.emulator import Emulator
-from downscaler.model.methods.base import Map
 from downscaler.model.predictors.feature_set import FeatureSet
 from downscaler.model.predictors.features import Features
 from downscaler.stats.groups import by_season, monthly_mean
@@ -38,12 +38,27 @@ def simulated_features(
 
 
 def fit_present_day(
-    emulator: Emulator, feature_set: FeatureSet, record: Record, features: Features, reference: Years, map_: Map
+    emulator: Delayed,
+    feature_set: FeatureSet,
+    record: Record,
+    features: Features,
+    reference: Years,
+    corrected: bool,
+    tasks: Tasks,
+) -> Delayed:
+    calendar, shared = tuple(np.unique(calendar_month(record.months))), tasks.shared(feature_set)
+    moments = [
+        tasks(_simulated_moments, emulator, shared, calendar, reference, centuries)
+        for centuries in np.split(np.arange(_SIMULATED_CENTURIES), _BATCHES)
+    ]
+    return tasks(_present_day, emulator, tasks.shared(record), features, reference, corrected, moments)
+
+
+def _present_day(
+    emulator: Emulator, record: Record, features: Features, reference: Years, corrected: bool, moments: list[NDArray]
 ) -> PresentDay:
     """Unwarping a mean gives a median, so a factor by site and season restores the observed mean."""
-    warp, calendar = emulator.scatter.warp, tuple(np.unique(calendar_month(record.months)))
-    simulate = partial(_simulated_moments, emulator, feature_set, calendar, reference)
-    first, second = np.mean(list(map_(simulate, np.split(np.arange(_SIMULATED_CENTURIES), _BATCHES))), axis=0)
+    warp, (first, second) = emulator.scatter.warp, np.mean(moments, axis=0)
     # A gauge's gaps are filled with what the emulator expects of them, scaled as its other months are.
     latent = emulator.given(features)
     expected = warp.moments(latent.mean, latent.spread)[0].astype(float)
@@ -56,7 +71,12 @@ def fit_present_day(
     present = within(record.months, reference)
     wanted = np.nan_to_num(monthly_mean(complete[present], record.months[present]))
     factor = _ratio(by_season(wanted), by_season(first))[SEASON_OF_MONTH]
-    return PresentDay(first * factor, np.maximum(second - first**2, 0) * factor**2, factor, scaling)
+    return PresentDay(
+        first * factor,
+        np.maximum(second - first**2, 0) * factor**2,
+        factor,
+        scaling if corrected else np.ones_like(scaling),
+    )
 
 
 def _simulated_moments(

@@ -11,8 +11,8 @@ from downscaler import job
 from downscaler.core.calendars import calendar_month, within, year_of
 from downscaler.core.errors import InputError
 from downscaler.core.randomness import stream
+from downscaler.core.tasks import Compute, Tasks
 from downscaler.model.emulator import Emulator
-from downscaler.model.methods.base import Map, on_a_worker
 from downscaler.model.observations import Observations
 from downscaler.model.predictors.feature_set import FeatureSet
 from downscaler.model.predictors.features import Features
@@ -38,11 +38,12 @@ class Candidate:
 class Selector:
     """Sees only the training years: the earlier ones fit, and the last quarter validates."""
 
-    def __init__(self, observations: Observations, job_: job.Job, map_: Map) -> None:
+    def __init__(self, observations: Observations, job_: job.Job, tasks: Tasks, compute: Compute) -> None:
         record = observations.target.during(within(observations.target.months, job_.periods.train))
         years = np.unique(year_of(record.months))
         self.validating = year_of(record.months) >= years[-max(1, round(_VALIDATION_SHARE * len(years)))]
-        self.observations, self.job, self.map, self.record = observations, job_, map_, record
+        self.observations, self.job, self.record = observations, job_, record
+        self.tasks, self.compute = tasks, compute
         self.fitting = record.during(~self.validating)
         self.warp = Warp.fit(self.fitting.values, self.fitting.months, pooled=job_.method.form == "paper")
         dynamic = [number for number, predictor in enumerate(job_.predictors) if not predictor.static]
@@ -80,7 +81,8 @@ class Selector:
         static: dict[str, NDArray] = {
             p.static: self.observations.static[p.static] for p in predictors.values() if p.static
         }
-        latent = Emulator.fit(self.fitting, self.warp, features, static, self.job.method, self.map).given(unseen)
+        emulator = self.compute(Emulator.fit(self.fitting, self.warp, features, static, self.job.method, self.tasks))
+        latent = emulator.given(unseen)
         return self._mean_loss(latent.mean, latent.spread)
 
     def _mean_loss(self, mean: NDArray, spread: NDArray) -> float:
@@ -117,15 +119,15 @@ class Selector:
                 for number in range(scores.shape[1] if predictor.eofs else 1):
                     nested = predictor.model_copy(update={"eofs": predictor.eofs and number + 1})
                     columns[Candidate(position, nested)] = scores[:, number]
-        ranks = on_a_worker(self.map, _eliminate, (np.column_stack(list(columns.values())), anomalies[month, site]))
+        ranks = self.compute(self.tasks(_eliminate, np.column_stack(list(columns.values())), anomalies[month, site]))
         return [candidate for _, candidate in sorted(zip(ranks, columns, strict=True), key=lambda pair: pair[0])]
 
 
-def _eliminate(sample: tuple[NDArray, NDArray]) -> NDArray:
+def _eliminate(features: NDArray, anomalies: NDArray) -> NDArray:
     from sklearn.ensemble import RandomForestRegressor
     from sklearn.feature_selection import RFE
 
-    if sample[0].shape[1] == 1:
+    if features.shape[1] == 1:
         return np.ones(1)
     forest = RandomForestRegressor(40, min_samples_leaf=10, max_features=0.5, random_state=0)
-    return RFE(forest, n_features_to_select=1).fit(*sample).ranking_
+    return RFE(forest, n_features_to_select=1).fit(features, anomalies).ranking_

@@ -1,18 +1,19 @@
 """A trained model: features, emulator and the present-day climate that they make."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
+from dask.delayed import Delayed
 from numpy.typing import NDArray
 
 from downscaler import job
 from downscaler.core.calendars import Years, calendar_month, months_of, year_of
 from downscaler.core.sites import Sites
+from downscaler.core.tasks import Tasks
 from downscaler.grids.coarse import CoarseGrid
 from downscaler.inputs.credits import Credits
 from downscaler.model.emulator import Emulator
-from downscaler.model.methods.base import Map
 from downscaler.model.observations import Observations
 from downscaler.model.predictors.feature_set import FeatureSet
 from downscaler.model.predictors.features import Features
@@ -29,30 +30,34 @@ class Model:
     method: job.Method
     change: str
     features: FeatureSet
-    present: PresentDay
     credits: Credits
+    present: PresentDay
     emulator: Emulator
 
     @classmethod
     def fit(
-        cls, observations: Observations, years: NDArray, *, reference: Years, method: job.Method, change: str, map_: Map
-    ) -> "Model":
-        """Fit and standardise on these years alone."""
+        cls,
+        observations: Observations,
+        years: NDArray,
+        *,
+        reference: Years,
+        method: job.Method,
+        change: str,
+        tasks: Tasks,
+    ) -> Delayed:
+        """A task for the model that is fitted and standardised on these years alone."""
         record = observations.target.during(np.isin(year_of(observations.target.months), years))
         warp = Warp.fit(record.values, record.months, pooled=method.form == "paper")
         feature_set, features = FeatureSet.fit(
             observations.predictors, record.sites, observations.coarse_grid, warp,
             months=record.months, reference=reference, change=change,
         )  # fmt: skip
-        emulator = Emulator.fit(record, warp, features, observations.static, method, map_)
+        emulator = Emulator.fit(record, warp, features, observations.static, method, tasks)
         calendar = tuple(np.unique(calendar_month(record.months)).tolist())
-        present = fit_present_day(emulator, feature_set, record, features, reference, map_)
-        if method.form == "paper":  # whose hindcasts are scored as published, uncorrected
-            present = replace(present, hindcast_factor=np.ones_like(present.factor))
-        return cls(
-            record.sites, observations.coarse_grid, reference, calendar, method, change, feature_set, present,
-            observations.credits, emulator,
-        )  # fmt: skip
+        # The paper's hindcasts are scored as published, uncorrected.
+        present = fit_present_day(emulator, feature_set, record, features, reference, method.form != "paper", tasks)
+        known = record.sites, observations.coarse_grid, reference, calendar, method, change, feature_set
+        return tasks(partial(cls, *known, observations.credits), present, emulator)
 
     @cached_property
     def cells(self) -> tuple[NDArray, NDArray]:

@@ -14,7 +14,7 @@ from downscaler.model.methods.additive import Frame, stratified
 from downscaler.model.methods.basin_gps import Cluster, NonStationary, WholeBasin
 from downscaler.model.methods.registry import method_named
 from downscaler.stats.groups import monthly_mean
-from tests.helpers import toy_training
+from tests.helpers import fitted, toy_training
 
 GPS = ["single-location", "cluster", "whole-basin", "non-stationary"]
 PAPER = job.Method(name="whole-basin", form="paper")
@@ -90,9 +90,9 @@ def test_each_devices_algebra_is_numpys(monkeypatch, gpu):
 
 def test_a_kernel_from_half_of_the_sites_predicts_as_well(monkeypatch):
     data, options = toy_training(rows=6, columns=8), job.Method(name="whole-basin")
-    errors = [np.mean((WholeBasin.fit(data, options, map)[1].mean - data.latent) ** 2)]
+    errors = [np.mean((fitted(WholeBasin, data, options)[1].mean - data.latent) ** 2)]
     monkeypatch.setattr(basin_gps, "SITES_FOR_KERNEL", 24)
-    errors.append(np.mean((WholeBasin.fit(data, options, map)[1].mean - data.latent) ** 2))
+    errors.append(np.mean((fitted(WholeBasin, data, options)[1].mean - data.latent) ** 2))
     assert errors[1] == pytest.approx(errors[0], rel=0.03)
 
 
@@ -159,7 +159,7 @@ def test_batched_sites_are_dense_gpflow():
 @pytest.mark.parametrize("name", GPS)
 def test_2100_keeps_its_seasonal_cycle(name, form):
     data = toy_training()
-    model, unseen = method_named(name).fit(data, job.Method(name=name, form=form), map)
+    model, unseen = fitted(method_named(name), data, job.Method(name=name, form=form))
     late = replace(data.features, months=data.months + 12 * 95, real=False)
     cycle, observed = (monthly_mean(values.mean(axis=1), data.months) for values in (model.predict(late), data.latent))
     np.testing.assert_allclose(cycle, observed, atol=0.2)
@@ -174,7 +174,7 @@ def test_regimes_ignore_position_and_sites_between_them_are_predicted():
     kind = np.arange(20) % 2 * 1.0
     kind[7] = 0.5
     data = replace(data, latent=data.latent + 6 * kind)
-    model, _ = Cluster.fit(data, job.Method(name="cluster", clusters=2), map)
+    model, _ = fitted(Cluster, data, job.Method(name="cluster", clusters=2))
     assert model.maps()["regime"].tolist() == np.where(kind == 0.5, 0, 2 - kind).tolist()
     assert np.corrcoef(model.predict(data.features)[:, 7], data.latent[:, 7])[0, 1] > 0.85
 
@@ -189,4 +189,4 @@ def test_a_diverging_fit_is_named(name, place):
     data = toy_training()
     data.features.values[3, 0] = np.nan
     with pytest.raises(FitError, match=f"{place} diverged from both starts"):
-        method_named(name).fit(data, job.Method(name=name), map)
+        fitted(method_named(name), data, job.Method(name=name))

@@ -14,7 +14,7 @@ from downscaler.model.methods.base import year_blocks
 from downscaler.model.methods.learners import Mlp, RandomForest, Svr
 from downscaler.model.methods.linear import Pls, PlsPath
 from downscaler.model.methods.qdm import Qdm
-from tests.helpers import toy_training
+from tests.helpers import fitted, toy_training
 
 RNG = np.random.default_rng(0)
 X, NEW = RNG.standard_normal((120, 5)) * [3, 2, 1, 1, 0.5], RNG.standard_normal((30, 5))
@@ -50,7 +50,7 @@ def test_vip_and_q2_match_values_worked_out_the_long_way():
 def test_pls_drops_a_predictor_with_a_low_vip():
     data = toy_training(years=30)
     data.features.values[:, :2] = RNG.standard_normal((360, 2)) / np.sqrt(2)
-    model, _ = Pls.fit(data, job.Method(name="pls"), map)
+    model, _ = fitted(Pls, data, job.Method(name="pls"))
     assert model.describe()["vip"]["zg"] < 0.8 < model.describe()["vip"]["pr"]
     assert not model.coefficients[:2].any()
 

@@ -1,25 +1,24 @@
 """What every method is given, and what it must offer."""
 
+import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Any
 
 import numpy as np
+from dask.delayed import Delayed
 from numpy.typing import NDArray
 
 from downscaler import job
 from downscaler.core.arrays import Array
 from downscaler.core.calendars import calendar_month, year_of
 from downscaler.core.sites import Sites
+from downscaler.core.tasks import Tasks
 from downscaler.model.predictors.features import Features
 from downscaler.stats.cycles import mean_cycle, spread_cycle
 from downscaler.stats.warp import Warp
 
-# Like the built-in. Heavy work goes through it, so that it runs on the workers.
-Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
-Fit = TypeVar("Fit", bound="Regression")
 INNER_FOLDS = 5
 
 
@@ -76,8 +75,8 @@ class Regression(ABC):
 
     @classmethod
     @abstractmethod
-    def fit(cls, data: Training, options: job.Method, map_: Map) -> tuple[Self, HeldOut]:
-        """The method fitted on all the data, and its predictions of years that it had not seen."""
+    def fit(cls, data: Training, options: job.Method, tasks: Tasks) -> Delayed:
+        """A task for the method fitted on all the data, and its `HeldOut` predictions, as a pair."""
 
     @abstractmethod
     def predict(self, features: Features) -> NDArray:
@@ -126,17 +125,16 @@ def predictable(data: Training) -> NDArray:
     return np.concatenate([np.tile(knows(data.latent[~b], data.months[~b]), (b.sum(), 1)) for b in blocks])
 
 
-def fit_with_folds(refit: Callable[[Training], Fit], data: Training, map_: Map) -> tuple[Fit, HeldOut]:
-    """For a method that `refit` fits in one piece."""
-    method, *blocks = map_(partial(_fit_or_predict, refit, data), [None, *year_blocks(data.months)])
+def fit_with_folds(refit: Callable[[Training], Regression] | Delayed, data: Training, tasks: Tasks) -> Delayed:
+    """`Regression.fit` for a method that `refit` fits in one piece."""
+    shared = tasks.shared(data)
+    blocks = [tasks(_predict_block, refit, shared, block, kind="fit") for block in year_blocks(data.months)]
+    return tasks(_paired, tasks(operator.call, refit, shared, kind="fit"), blocks)
+
+
+def _predict_block(refit: Callable[[Training], Regression], data: Training, block: NDArray) -> NDArray:
+    return refit(data.during(~block)).predict(data.features.during(block))
+
+
+def _paired(method: Regression, blocks: list[NDArray]) -> tuple[Regression, HeldOut]:
     return method, HeldOut(np.concatenate(blocks))
-
-
-def _fit_or_predict(
-    refit: Callable[[Training], Regression], data: Training, block: NDArray | None
-) -> Regression | NDArray:
-    return refit(data) if block is None else refit(data.during(~block)).predict(data.features.during(block))
-
-
-def on_a_worker(map_: Map, function: Callable[[Any], Any], argument: Any) -> Any:
-    return next(iter(map_(function, [argument])))

@@ -6,18 +6,23 @@ from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from dask.delayed import Delayed
 from numpy.typing import NDArray
 
 from downscaler import job
 from downscaler.core.calendars import calendar_month
 from downscaler.core.errors import InputError
 from downscaler.core.randomness import stream
+from downscaler.core.tasks import Tasks
 from downscaler.model.methods.additive import AdditiveGp, Curves, Frame, curve_grid, stratified, time_grid
-from downscaler.model.methods.base import HeldOut, Map, Training, fit_with_folds
+from downscaler.model.methods.base import Training, fit_with_folds
 from downscaler.model.methods.regimes import memberships
 
 MOST_SITES = 4000  # in one GP, whose site block is dense
 SITES_FOR_KERNEL = 400  # a step's cost is cubic in them, and more hardly move the few parameters
+
+Maps = dict[str, NDArray]  # [site] each
+Kernel = tuple[list[NDArray], Maps]  # its parameters, and any maps of its lengthscales
 
 
 @dataclass(frozen=True)
@@ -32,24 +37,23 @@ class WholeBasin(AdditiveGp):
     gibbs: ClassVar[bool] = False
 
     @classmethod
-    def fit(cls, data: Training, options: job.Method, map_: Map) -> tuple[Self, HeldOut]:
+    def fit(cls, data: Training, options: job.Method, tasks: Tasks) -> Delayed:
         regimes, read_outs = cls.regimes(data, options)
         if (most := max(regime.trains_on.sum() for regime in regimes)) > MOST_SITES:
             raise InputError(
                 f"{options.name} fits at most {MOST_SITES:,} sites in one GP, not {most:,}. Use "
                 "modal, or a smaller region."
             )
-        parameters, lengthscales = zip(*map_(partial(cls.optimise, data, options), regimes), strict=True)
-        model, unseen = fit_with_folds(partial(cls.condition, options, regimes, parameters), data, map_)
-        return replace(model, read_outs=read_outs | lengthscales[0]), unseen
+        shared = tasks.shared(data)
+        kernels = [tasks(cls.optimise, shared, options, regime, kind="fit") for regime in regimes]
+        return fit_with_folds(tasks(partial, cls.condition, options, regimes, kernels, read_outs), data, tasks)
 
     @classmethod
     def regimes(cls, data: Training, options: job.Method) -> tuple[list[Regime], dict[str, NDArray]]:
         return [Regime("the basin", np.ones(len(data.sites), dtype=bool), np.ones(len(data.sites)))], {}
 
     @classmethod
-    def optimise(cls, data: Training, options: job.Method, regime: Regime) -> tuple[list[NDArray], dict[str, NDArray]]:
-        """The kernel's parameters, and any maps of its lengthscales."""
+    def optimise(cls, data: Training, options: job.Method, regime: Regime) -> Kernel:
         sample = stream("kernel").permutation(np.flatnonzero(regime.trains_on))[:SITES_FOR_KERNEL]
         gp, _ = cls.gp(data, options, replace(regime, trains_on=np.isin(np.arange(len(data.sites)), sample)))
         gp.optimise(regime.name)
@@ -57,15 +61,15 @@ class WholeBasin(AdditiveGp):
 
     @classmethod
     def condition(
-        cls, options: job.Method, regimes: list[Regime], parameters: Sequence[list[NDArray]], data: Training
+        cls, options: job.Method, regimes: list[Regime], kernels: Sequence[Kernel], read_outs: Maps, data: Training
     ) -> Self:
         """The posterior on these data, with the kernel as it was fitted."""
         curves = []
-        for regime, values in zip(regimes, parameters, strict=True):
+        for regime, (parameters, _) in zip(regimes, kernels, strict=True):
             gp, frame = cls.gp(data, options, regime)
-            gp.set_parameters(values)
+            gp.set_parameters(parameters)
             curves.append(_curves(gp, frame, data))
-        return cls.assemble(data, options, regimes, curves)
+        return replace(cls.assemble(data, options, regimes, curves), read_outs=read_outs | kernels[0][1])
 
     @classmethod
     def gp(cls, data: Training, options: job.Method, regime: Regime) -> tuple[Any, Frame]:

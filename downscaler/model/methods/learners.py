@@ -5,17 +5,21 @@ scikit-learn fits them. Only their arrays are kept, since a pickle could run cod
 
 import warnings
 from abc import abstractmethod
+from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from dask.delayed import Delayed
 from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
 from downscaler import job
 from downscaler.core.arrays import Array
-from downscaler.model.methods.base import HeldOut, Map, Regression, Training, fit_with_folds, year_blocks
+from downscaler.core.tasks import Tasks
+from downscaler.model.methods.base import Regression, Training, fit_with_folds, year_blocks
 from downscaler.model.methods.reduced import Reduction
 from downscaler.model.predictors.features import Features
 
@@ -24,6 +28,33 @@ _MODES = 12
 _TRIALS_AT_ONCE = 4  # fixed, so that the search does not depend on the number of workers
 
 Arrays = dict[str, Array]
+
+
+@dataclass(frozen=True)
+class Search:
+    study: Any  # Optuna's
+    pending: list[dict[str, Any]]  # the settings of its last trials, whose errors are not yet known
+
+
+def _new_study() -> Any:
+    import optuna
+
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=0, n_startup_trials=8, constant_liar=True))
+    optuna.logging.set_verbosity(verbosity)
+    return study
+
+
+def _told(search: Search, errors: list[list[float]]) -> Any:
+    study = deepcopy(search.study)  # a task may run twice
+    for number, parts in enumerate(errors, len(study.trials) - len(errors)):
+        study.tell(number, sum(parts))
+    return study
+
+
+def _reduced(data: Training) -> tuple[NDArray, NDArray]:
+    return Reduction.fit(data, modes=_MODES, variance=VARIANCE)[1:]
 
 
 @dataclass(frozen=True)
@@ -46,27 +77,35 @@ class Learner(Regression):
     def apply(arrays: Arrays, x: NDArray) -> NDArray: ...
 
     @classmethod
-    def fit(cls, data: Training, options: job.Method, map_: Map) -> tuple[Self, HeldOut]:
-        import optuna
-
-        optuna.logging.set_verbosity(optuna.logging.WARNING)
-        _, x, y = Reduction.fit(data, modes=_MODES, variance=VARIANCE)
-        error, blocks = partial(cls.error, x, y), year_blocks(data.months, FOLDS)
-        study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=0, n_startup_trials=8, constant_liar=True))
+    def fit(cls, data: Training, options: job.Method, tasks: Tasks) -> Delayed:
+        reduced, blocks = tasks(_reduced, tasks.shared(data)), year_blocks(data.months, FOLDS)
+        search: Delayed | None = None
+        errors: list[list[Delayed]] = []
         for done in range(0, options.trials, _TRIALS_AT_ONCE):
-            trials = [study.ask() for _ in range(min(_TRIALS_AT_ONCE, options.trials - done))]
-            for trial in trials:
-                cls.suggest(trial)
+            count = min(_TRIALS_AT_ONCE, options.trials - done)
+            search = tasks(cls.ask, search, errors, count)
             # In halves, since some settings take ten times as long as others.
-            halves = list(map_(error, [(trial.params, blocks[half::2]) for trial in trials for half in (0, 1)]))
-            for trial, one, other in zip(trials, halves[::2], halves[1::2], strict=True):
-                study.tell(trial, one + other)
-        return fit_with_folds(partial(cls.on, study.best_params), data, map_)
+            errors = [
+                [tasks(cls.error, reduced, search, trial, blocks[half::2]) for half in (0, 1)] for trial in range(count)
+            ]
+        return fit_with_folds(tasks(cls.best_fit, search, errors), data, tasks)
 
     @classmethod
-    def error(cls, x: NDArray, y: NDArray, task: tuple[dict[str, Any], list[NDArray]]) -> float:
-        settings, blocks = task
+    def ask(cls, search: Search | None, errors: list[list[float]], count: int) -> Search:
+        study = _told(search, errors) if search else _new_study()
+        trials = [study.ask() for _ in range(count)]
+        for trial in trials:
+            cls.suggest(trial)
+        return Search(study, [trial.params for trial in trials])
+
+    @classmethod
+    def error(cls, reduced: tuple[NDArray, NDArray], search: Search, trial: int, blocks: list[NDArray]) -> float:
+        (x, y), settings = reduced, search.pending[trial]
         return float(sum(((cls.apply(cls.learn(x[~b], y[~b], settings), x[b]) - y[b]) ** 2).sum() for b in blocks))
+
+    @classmethod
+    def best_fit(cls, search: Search, errors: list[list[float]]) -> Callable[[Training], Self]:
+        return partial(cls.on, _told(search, errors).best_params)
 
     @classmethod
     def on(cls, settings: dict[str, Any], data: Training) -> Self:

@@ -6,11 +6,13 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from dask.delayed import Delayed
 from numpy.typing import NDArray
 
 from downscaler import job
 from downscaler.core.arrays import Array
-from downscaler.model.methods.base import HeldOut, Map, Regression, Training, fit_with_folds, year_blocks
+from downscaler.core.tasks import Tasks
+from downscaler.model.methods.base import Regression, Training, fit_with_folds, year_blocks
 from downscaler.model.methods.reduced import Reduction
 from downscaler.model.predictors.features import Features
 
@@ -35,8 +37,8 @@ class _Linear(Regression):
 @dataclass(frozen=True)
 class Pcr(_Linear):
     @classmethod
-    def fit(cls, data: Training, options: job.Method, map_: Map) -> tuple[Self, HeldOut]:
-        return fit_with_folds(cls.on, data, map_)
+    def fit(cls, data: Training, options: job.Method, tasks: Tasks) -> Delayed:
+        return fit_with_folds(cls.on, data, tasks)
 
     @classmethod
     def on(cls, data: Training) -> Self:
@@ -49,8 +51,8 @@ class Pcr(_Linear):
 @dataclass(frozen=True)
 class Pls(_Linear):
     @classmethod
-    def fit(cls, data: Training, options: job.Method, map_: Map) -> tuple[Self, HeldOut]:
-        return fit_with_folds(partial(cls.on, options.components), data, map_)
+    def fit(cls, data: Training, options: job.Method, tasks: Tasks) -> Delayed:
+        return fit_with_folds(partial(cls.on, options.components), data, tasks)
 
     @classmethod
     def on(cls, components: int | None, data: Training) -> Self:

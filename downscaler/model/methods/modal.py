@@ -1,24 +1,24 @@
 """The default method: a GP for each leading EOF of the target's anomalies."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from dask.delayed import Delayed
 from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
 from downscaler import job
 from downscaler.core.arrays import Array
 from downscaler.core.calendars import calendar_month
+from downscaler.core.tasks import Tasks
 from downscaler.model.methods.base import (
     FunctionUncertainty,
     HeldOut,
-    Map,
     Regression,
     Seasons,
     Training,
-    on_a_worker,
     predictable,
     year_blocks,
 )
@@ -52,15 +52,28 @@ class Modal(Regression):
     weights_root: Array  # [mode, basis, basis], R with covariance R Rᵀ
 
     @classmethod
-    def fit(cls, data: Training, options: job.Method, map_: Map) -> tuple[Self, HeldOut]:
+    def fit(cls, data: Training, options: job.Method, tasks: Tasks) -> Delayed:
         """Cross-validation over blocks of years chooses the scale, the Matérn term and the modes."""
         counts = (options.modes,) if options.modes else MODE_COUNTS
-        best = _validate(Settings(counts[-1]), data, counts, map_)
-        for richer in ({"seasonal_scale": True}, {"matern": True}):
-            fewer = tuple(count for count in counts if count <= 2 * best.settings.modes)
-            trial = _validate(replace(best.settings, modes=fewer[-1], **richer), data, fewer, map_)
-            best = trial if trial.error < _WORTH_IT * best.error else best
-        return on_a_worker(map_, partial(cls.with_settings, best.settings), data), best.held_out
+        shared, blocks = tasks.shared(data), year_blocks(data.months)
+
+        def tried(settings: Settings | Delayed) -> Delayed:
+            folds = [tasks(_fold, settings, shared, block, kind="fit") for block in blocks]
+            return tasks(_scored, settings, shared, counts, folds)
+
+        plain = tried(Settings(counts[-1]))
+        seasonal = tried(tasks(_richer, plain, counts, {"seasonal_scale": True}))
+        matern = tried(tasks(_richer, plain, counts, {"matern": True}))
+        both = tried(tasks(_both, plain, seasonal, counts))
+        return tasks(cls.with_best, shared, plain, seasonal, matern, both, kind="fit")
+
+    @classmethod
+    def with_best(
+        cls, data: Training, plain: "_Trial", seasonal: "_Trial", matern: "_Trial", both: "_Trial | None"
+    ) -> tuple[Self, HeldOut]:
+        simpler, richer = (seasonal, both) if both else (plain, matern)
+        best = richer if richer.beats(simpler) else simpler
+        return cls.with_settings(best.settings, data), best.held_out
 
     @classmethod
     def with_settings(cls, settings: Settings, data: Training) -> Self:
@@ -166,10 +179,24 @@ class _Trial:
     error: float
     held_out: HeldOut
 
+    def beats(self, simpler: "_Trial") -> bool:
+        return self.error < _WORTH_IT * simpler.error
 
-def _validate(settings: Settings, data: Training, counts: tuple[int, ...], map_: Map) -> _Trial:
+
+def _richer(trial: _Trial, counts: tuple[int, ...], more: dict[str, Any]) -> Settings:
+    return replace(trial.settings, modes=max(count for count in counts if count <= 2 * trial.settings.modes), **more)
+
+
+def _both(plain: _Trial, seasonal: _Trial, counts: tuple[int, ...]) -> Settings | None:
+    """None, for a trial that is passed over, unless the seasonal scale was worth it."""
+    return _richer(seasonal, counts, {"matern": True}) if seasonal.beats(plain) else None
+
+
+def _scored(settings: Settings | None, data: Training, counts: tuple[int, ...], folds: list[_Fold]) -> _Trial | None:
     """Modes are fitted independently, so one fit per fold scores every number of them."""
-    folds = list(map_(partial(_fold, settings, data), year_blocks(data.months)))
+    if settings is None:
+        return None
+    counts = tuple(count for count in counts if count <= settings.modes)
     means = (np.concatenate([fold.mean(count) for fold in folds]) for count in counts)
     scored = np.isfinite(data.latent) & predictable(data)
     errors = np.array([np.sum((mean - data.latent)[scored] ** 2) for mean in means])
@@ -181,7 +208,9 @@ def _validate(settings: Settings, data: Training, counts: tuple[int, ...], map_:
     return _Trial(replace(settings, modes=modes), errors[chosen], held_out)
 
 
-def _fold(settings: Settings, data: Training, block: NDArray) -> _Fold:
+def _fold(settings: Settings | None, data: Training, block: NDArray) -> _Fold | None:
+    if settings is None:
+        return None
     model = Modal.with_settings(settings, data.during(~block))
     basis = model.basis(data.features.during(block))
     return _Fold(

@@ -6,12 +6,14 @@ from typing import Self
 
 import numpy as np
 import xarray as xr
+from dask.delayed import Delayed
 from numpy.typing import NDArray
 
 from downscaler import job
 from downscaler.core.arrays import Array
 from downscaler.core.calendars import calendar_month, first_days
-from downscaler.model.methods.base import HeldOut, Map, Regression, Training, fit_with_folds
+from downscaler.core.tasks import Tasks
+from downscaler.model.methods.base import Regression, Training, fit_with_folds
 from downscaler.model.predictors.features import Features
 from downscaler.stats.warp import Warp
 
@@ -31,8 +33,8 @@ class Qdm(Regression):
     factors: Array
 
     @classmethod
-    def fit(cls, data: Training, options: job.Method, map_: Map) -> tuple[Self, HeldOut]:
-        return fit_with_folds(cls.on, data, map_)
+    def fit(cls, data: Training, options: job.Method, tasks: Tasks) -> Delayed:
+        return fit_with_folds(cls.on, data, tasks)
 
     @classmethod
     def on(cls, data: Training) -> Self:

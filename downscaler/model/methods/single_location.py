@@ -1,17 +1,18 @@
 """`single-location`: one GP per site."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Self
 
 import numpy as np
+from dask.delayed import Delayed
 from numpy.typing import NDArray
 
 from downscaler import job
 from downscaler.core.calendars import calendar_month
 from downscaler.core.errors import FitError
+from downscaler.core.tasks import Tasks
 from downscaler.model.methods.additive import AdditiveGp, Curves, Frame, curve_grid, stratified, time_grid
-from downscaler.model.methods.base import HeldOut, Map, Training, on_a_worker, year_blocks
+from downscaler.model.methods.base import HeldOut, Training, year_blocks
 from downscaler.stats.cycles import mean_cycle
 
 _SITES_FOR_START = 8
@@ -36,18 +37,24 @@ class Problem:
 @dataclass(frozen=True)
 class SingleLocation(AdditiveGp):
     @classmethod
-    def fit(cls, data: Training, options: job.Method, map_: Map) -> tuple[Self, HeldOut]:
+    def fit(cls, data: Training, options: job.Method, tasks: Tasks) -> Delayed:
         frame = Frame.fit(data, paper=options.form == "paper", by_site=True)
         target = stratified(frame.seasons.remove(data.latent, data.months), options)
         sites = range(len(data.sites))
         problem = Problem(target, data.months, frame.inputs(data.features), list(map(data.sites.name, sites)))
         sample = problem.at(slice(None, None, -(-len(sites) // _SITES_FOR_START)))
-        shared = on_a_worker(map_, partial(shared_parameters, frame.paper), sample)
+        start = tasks(shared_parameters, frame.paper, sample, kind="fit")
         grids = np.array([curve_grid(values) for values in problem.inputs])
         parts = [problem.at(slice(first, first + _SITES_PER_TASK)) for first in sites[::_SITES_PER_TASK]]
-        fitted = map_(partial(_fit_part, shared, frame.paper, grids), parts)
+        fitted = [tasks(_fit_part, start, frame.paper, grids, part, kind="fit") for part in parts]
+        return tasks(cls.assemble, tasks.shared(data), frame, target, grids, fitted)
+
+    @classmethod
+    def assemble(
+        cls, data: Training, frame: Frame, target: NDArray, grids: NDArray, fitted: list[tuple[NDArray, ...]]
+    ) -> tuple[Self, HeldOut]:
         time, curves, unseen = (np.concatenate(each, axis=-1) for each in zip(*fitted, strict=True))
-        model = cls(frame, Curves(np.zeros(len(sites)), time, curves), grids[:, [0, -1]], data.months, {}, {})
+        model = cls(frame, Curves(np.zeros(len(data.sites)), time, curves), grids[:, [0, -1]], data.months, {}, {})
         model = replace(model, variance=model.term_variances(data, target))
         return model, HeldOut(frame.seasons.restore(unseen, data.months))
 

@@ -10,6 +10,7 @@ from downscaler import job
 from downscaler.core.arrays import Array
 from downscaler.core.calendars import Years, calendar_month, within
 from downscaler.core.errors import InputError
+from downscaler.core.variables import PRECIPITATION, VARIABLES
 from downscaler.grids.regrid import CoarseField
 from downscaler.stats.cycles import mean_cycle, spread_cycle
 from downscaler.stats.groups import area_mean, monthly_mean
@@ -18,7 +19,6 @@ from downscaler.stats.slow import slow_part
 from downscaler.stats.warp import Warp
 
 MOST_SCORES = 300
-MOISTURE = ("prw", "hus", "huss")
 _LEAST_SHARE_OF_CELLS = 0.3  # that a GCM must have, for its scores to mean anything
 
 
@@ -113,18 +113,23 @@ def _what_to_remove(
     predictor: job.Predictor, change: str, cell_count: int
 ) -> Literal["nothing", "box mean", "slow part"]:
     """Warming must not pass for weather: month to month, rain follows vapour far too steeply."""
-    if change == "predictors" or predictor.variable == "pr":
+    if change == "predictors" or predictor.variable == PRECIPITATION:
         return "nothing"
     has_pattern = cell_count > 1 and not (predictor.mean or predictor.local)
-    return "box mean" if predictor.variable == "zg" and has_pattern else "slow part"
+    return (
+        "box mean"
+        if has_pattern and predictor.variable and VARIABLES[predictor.variable].rises_as_a_whole
+        else "slow part"
+    )
 
 
 def _prepared(
     predictor: job.Predictor, warp: Warp, removes: str, values: NDArray, months: NDArray, area: NDArray
 ) -> NDArray:
-    if predictor.variable == "pr":
+    transform = VARIABLES[predictor.variable].transform if predictor.variable else "none"
+    if transform == "warp":
         values = warp.forward(values)
-    elif predictor.variable in MOISTURE:
+    elif transform == "log":
         values = np.log(np.maximum(values, 1e-3 * np.nanmean(values)))
     if removes == "nothing":
         return values

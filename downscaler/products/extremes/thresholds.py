@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from downscaler import job
 from downscaler.core.arrays import Array
 from downscaler.core.regions import Regions
+from downscaler.core.tasks import Map
 from downscaler.model.members import Sampler
-from downscaler.model.methods.base import Map
 from downscaler.model.trained import Model
 from downscaler.products.extremes.years import YearTable
 from downscaler.stats.scores import in_order, quantile

@@ -3,8 +3,8 @@
 from functools import partial
 from typing import Any
 
+from downscaler.core.tasks import Map
 from downscaler.core.words import counted
-from downscaler.model.methods.base import Map
 from downscaler.products.report import charts, findings, maps, skill_charts
 from downscaler.products.report.data import Scenario
 from downscaler.products.report.page import Picture, picture, render

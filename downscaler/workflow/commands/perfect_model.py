@@ -3,6 +3,7 @@
 Observations cannot say whether a fitted relation survives warming. A GCM, taken for reality, can.
 """
 
+import uuid
 from typing import Any, Unpack
 
 import numpy as np
@@ -12,6 +13,7 @@ from downscaler.core.errors import InputError
 from downscaler.core.geometry import Extent
 from downscaler.core.randomness import stream
 from downscaler.core.sites import Sites
+from downscaler.core.tasks import Tasks
 from downscaler.core.words import suggest
 from downscaler.grids.coarse import CoarseGrid
 from downscaler.inputs.catalog.runs import Run
@@ -76,8 +78,16 @@ def _test(session: Session, run: Run, signatures: dict[str, str]) -> dict[str, A
     dynamic = [predictor for predictor in job.predictors if not predictor.static]
     observations = Observations(truth, tuple(map(ObservedPredictor, dynamic, fields.predictors)), {}, coarse_grid)
     years = np.union1d(np.arange(reference[0], reference[1] + 1), job.periods.fitted)
-    map_ = session.workers.map(f"fit {job.method.name}", fitting=True)
-    model = Model.fit(observations, years, reference=reference, method=job.method, change=job.change, map_=map_)
+    model = session.workers.compute(
+        Model.fit(
+            observations,
+            years,
+            reference=reference,
+            method=job.method,
+            change=job.change,
+            tasks=Tasks("fit", uuid.uuid4().hex),
+        )
+    )
     features = model.features.of_gcm(fields.predictors, reference, stream(NAME))
     adjustment = fit_adjustment(model, features, fields.pr.values[:, model.cells[0]], reference)
     sampler = adjustment.sampler(model, features)

@@ -1,11 +1,13 @@
 """`select`: choose among the job's predictors, and publish `selection/`."""
 
 import io
+import uuid
 from dataclasses import dataclass
 from typing import Any, Unpack
 
 from ruamel.yaml import YAML
 
+from downscaler.core.tasks import Tasks
 from downscaler.inputs.credits import is_generated
 from downscaler.model.selection import Selector
 from downscaler.workflow.session import JobLike, Options, open_session
@@ -27,7 +29,9 @@ def select(job: JobLike, **options: Unpack[Options]) -> Selected:
         with session.lock("selection"):
             version = session.current("selection", session.model_fingerprint)
             if version is None:
-                selector = Selector(session.observations, session.job, session.workers.map("select", fitting=True))
+                selector = Selector(
+                    session.observations, session.job, Tasks("fit", uuid.uuid4().hex), session.workers.compute
+                )
                 with session.progress.stage("Trying features") as advance:
                     predictors, steps = selector.select(advance)
                 writer, text = YAML(typ="safe", pure=True), io.BytesIO()

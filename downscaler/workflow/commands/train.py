@@ -1,5 +1,6 @@
 """`train`: fit on every year of `train` and `test`, and publish `model/`."""
 
+import uuid
 from dataclasses import dataclass
 from typing import Any, Unpack
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from downscaler.core.calendars import Years
+from downscaler.core.tasks import Tasks
 from downscaler.inputs.credits import is_generated
 from downscaler.job import Method
 from downscaler.model.trained import Model
@@ -55,7 +57,7 @@ def ensure_model(session: Session) -> Version:
 
 def fit(session: Session, years: NDArray, reference: Years, method: Method | None = None) -> Model:
     method = method or session.job.method
-    return Model.fit(
-        session.observations, years, reference=reference, method=method, change=session.job.change,
-        map_=session.workers.map(f"fit {method.name}", fitting=True),
-    )  # fmt: skip
+    tasks, change = Tasks("fit", uuid.uuid4().hex), session.job.change
+    return session.workers.compute(
+        Model.fit(session.observations, years, reference=reference, method=method, change=change, tasks=tasks)
+    )

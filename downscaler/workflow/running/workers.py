@@ -11,7 +11,7 @@ from itertools import cycle
 from typing import Any
 
 from downscaler.core.errors import RunError
-from downscaler.model.methods.base import Map
+from downscaler.core.tasks import Map
 from downscaler.workflow.fingerprints import code_version
 from downscaler.workflow.running.progress import Progress
 from downscaler.workflow.running.tasks import Outcome, device_in_use, perform
@@ -55,6 +55,12 @@ class Workers(ExitStack):
             self.enter_context(client.as_current())
             self.enter_context(distributed.performance_report(self._report))
         return client
+
+    def compute(self, task: Any) -> Any:
+        if self._count == 0:
+            return task.compute(scheduler="sync")
+        self._wait_for_workers()
+        return self._client.compute(task).result()
 
     def map(self, name: str, *, fitting: bool = False) -> Map:
         """A `map` whose tasks show on the dashboard under this name."""
