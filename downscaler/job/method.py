@@ -1,6 +1,6 @@
 """The registry of methods, and the `method` section."""
 
-from typing import Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
@@ -9,22 +9,32 @@ from downscaler.job.section import Count, Section
 
 
 class Entry(NamedTuple):
-    home: str  # its class below `downscaler.model.methods`, imported only when it is used
-    options: tuple[str, ...] = ()
+    """What is known of a method without importing it."""
 
+    home: str  # its class below `downscaler.model.methods`, imported only when it is used
+    options: tuple[str, ...] = ()  # the fields of `Method` that it reads
+    libraries: tuple[str, ...] = ()  # the distributions, besides NumPy and SciPy, that affect its numbers
+    version: int = 1  # raised when its fit gives other numbers
+    needs_coarse_pr: bool = False  # it maps coarse precipitation, and reads no other predictor
+
+
+_GP_OPTIONS = ("form", "sample")
+_GPFLOW = ("gpflow", "tensorflow")
+_SKLEARN = ("scikit-learn",)
+_TUNED = ("scikit-learn", "optuna")
 
 METHODS = {
-    "modal": Entry("modal:Modal", ("modes",)),
-    "single-location": Entry("single_location:SingleLocation", ("form", "sample")),
-    "cluster": Entry("basin_gps:Cluster", ("form", "sample", "clusters", "threshold")),
-    "whole-basin": Entry("basin_gps:WholeBasin", ("form", "sample")),
-    "non-stationary": Entry("basin_gps:NonStationary", ("form", "sample")),
-    "pls": Entry("linear:Pls", ("components",)),
-    "pcr": Entry("linear:Pcr"),
-    "svr": Entry("learners:Svr", ("trials",)),
-    "random-forest": Entry("learners:RandomForest", ("trials",)),
-    "mlp": Entry("learners:Mlp", ("trials",)),
-    "qdm": Entry("qdm:Qdm"),
+    "modal": Entry("modal:Modal", ("modes",), ("tensorflow",)),
+    "single-location": Entry("single_location:SingleLocation", _GP_OPTIONS, _GPFLOW),
+    "cluster": Entry("basin_gps:Cluster", (*_GP_OPTIONS, "clusters", "threshold"), _GPFLOW + _SKLEARN),
+    "whole-basin": Entry("basin_gps:WholeBasin", _GP_OPTIONS, _GPFLOW),
+    "non-stationary": Entry("basin_gps:NonStationary", _GP_OPTIONS, _GPFLOW),
+    "pls": Entry("linear:Pls", ("components",), _SKLEARN),
+    "pcr": Entry("linear:Pcr", (), _SKLEARN),
+    "svr": Entry("learners:Svr", ("trials",), _TUNED),
+    "random-forest": Entry("learners:RandomForest", ("trials",), _TUNED),
+    "mlp": Entry("learners:Mlp", ("trials",), _TUNED),
+    "qdm": Entry("qdm:Qdm", (), ("xsdba",), needs_coarse_pr=True),
 }
 
 
@@ -50,6 +60,15 @@ class Method(Section):
         if self.name not in METHODS:
             raise ValueError(f"there is no method '{self.name}'. {suggest(self.name, METHODS)}")
         for option, field in type(self).model_fields.items():
-            if option not in ("name", *METHODS[self.name].options) and getattr(self, option) != field.default:
+            if option not in ("name", *self.entry.options) and getattr(self, option) != field.default:
                 raise ValueError(f"`{option}` is no option of {self.name}. Remove it.")
         return self
+
+    @property
+    def entry(self) -> Entry:
+        return METHODS[self.name]
+
+    @property
+    def chosen(self) -> dict[str, Any]:
+        """The name and the options that apply to it, so that another method's default changes nothing here."""
+        return {"name": self.name} | {option: getattr(self, option) for option in self.entry.options}

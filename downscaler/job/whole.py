@@ -52,8 +52,8 @@ class Job(Section):
     def _usable_predictors(self) -> Self:
         if all(predictor.static for predictor in self.predictors):
             raise ValueError("predictors: add one that changes from month to month.")
-        if self.method.name == "qdm" and not self.has_coarse_pr:
-            raise ValueError("qdm needs the predictor `{variable: pr}`. Add it.")
+        if self.method.entry.needs_coarse_pr and not self.has_coarse_pr:
+            raise ValueError(f"{self.method.name} needs the predictor `{{variable: pr}}`. Add it.")
         return self
 
     @property

@@ -63,7 +63,7 @@ class Emulator:
         if not (fair := predictable(data)).all():  # there, the fit's own errors have to do
             held_out = np.where(fair, held_out, method.predict(features))
         residuals = data.latent - held_out
-        offset = trusted_monthly_means(residuals, months) * (options.form != "paper")
+        offset = trusted_monthly_means(residuals, months) * method.corrects_means
         accounted = 0.0 if unseen.variance is None else spread_cycle(np.sqrt(unseen.variance), months) ** 2
         noise = Noise.fit(residuals - offset[calendar_month(months)], months, record.sites, accounted)
         offset = with_dry_months(offset, record, held_out, noise.variance + accounted, warp)

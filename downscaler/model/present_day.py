@@ -38,24 +38,18 @@ def simulated_features(
 
 
 def fit_present_day(
-    emulator: Delayed,
-    feature_set: FeatureSet,
-    record: Record,
-    features: Features,
-    reference: Years,
-    corrected: bool,
-    tasks: Tasks,
+    emulator: Delayed, feature_set: FeatureSet, record: Record, features: Features, reference: Years, tasks: Tasks
 ) -> Delayed:
     calendar, shared = tuple(np.unique(calendar_month(record.months))), tasks.shared(feature_set)
     moments = [
         tasks(_simulated_moments, emulator, shared, calendar, reference, centuries)
         for centuries in np.split(np.arange(_SIMULATED_CENTURIES), _BATCHES)
     ]
-    return tasks(_present_day, emulator, tasks.shared(record), features, reference, corrected, moments)
+    return tasks(_present_day, emulator, tasks.shared(record), features, reference, moments)
 
 
 def _present_day(
-    emulator: Emulator, record: Record, features: Features, reference: Years, corrected: bool, moments: list[NDArray]
+    emulator: Emulator, record: Record, features: Features, reference: Years, moments: list[NDArray]
 ) -> PresentDay:
     """Unwarping a mean gives a median, so a factor by site and season restores the observed mean."""
     warp, (first, second) = emulator.scatter.warp, np.mean(moments, axis=0)
@@ -75,7 +69,7 @@ def _present_day(
         first * factor,
         np.maximum(second - first**2, 0) * factor**2,
         factor,
-        scaling if corrected else np.ones_like(scaling),
+        scaling if emulator.method.corrects_means else np.ones_like(scaling),
     )
 
 

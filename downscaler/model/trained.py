@@ -1,6 +1,6 @@
 """A trained model: features, emulator and the present-day climate that they make."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 import numpy as np
@@ -14,6 +14,7 @@ from downscaler.core.tasks import Tasks
 from downscaler.grids.coarse import CoarseGrid
 from downscaler.inputs.credits import Credits
 from downscaler.model.emulator import Emulator
+from downscaler.model.methods.registry import method_named
 from downscaler.model.observations import Observations
 from downscaler.model.predictors.feature_set import FeatureSet
 from downscaler.model.predictors.features import Features
@@ -30,7 +31,7 @@ class Model:
     method: job.Method
     change: str
     features: FeatureSet
-    credits: Credits
+    credits: Credits = field(compare=False)  # names files, which may move
     present: PresentDay
     emulator: Emulator
 
@@ -47,17 +48,20 @@ class Model:
     ) -> Delayed:
         """A task for the model that is fitted and standardised on these years alone."""
         record = observations.target.during(np.isin(year_of(observations.target.months), years))
-        warp = Warp.fit(record.values, record.months, pooled=method.form == "paper")
+        warp = method_named(method.name).fit_warp(record.values, record.months, method)
         feature_set, features = FeatureSet.fit(
             observations.predictors, record.sites, observations.coarse_grid, warp,
             months=record.months, reference=reference, change=change,
         )  # fmt: skip
         emulator = Emulator.fit(record, warp, features, observations.static, method, tasks)
         calendar = tuple(np.unique(calendar_month(record.months)).tolist())
-        # The paper's hindcasts are scored as published, uncorrected.
-        present = fit_present_day(emulator, feature_set, record, features, reference, method.form != "paper", tasks)
+        present = fit_present_day(emulator, feature_set, record, features, reference, tasks)
         known = record.sites, observations.coarse_grid, reference, calendar, method, change, feature_set
         return tasks(partial(cls, *known, observations.credits), present, emulator)
+
+    @property
+    def warp(self) -> Warp:
+        return self.emulator.scatter.warp
 
     @cached_property
     def cells(self) -> tuple[NDArray, NDArray]:

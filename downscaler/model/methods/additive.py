@@ -17,6 +17,7 @@ from downscaler.core.randomness import stream
 from downscaler.model.methods.base import Regression, Seasons, Training
 from downscaler.model.predictors.features import Features
 from downscaler.stats.groups import monthly_mean
+from downscaler.stats.warp import Warp
 
 CURVE_POINTS = 256
 TIME_REACH = 360  # months beyond the training years for which the time term is tabulated
@@ -103,6 +104,15 @@ class AdditiveGp(Regression):
     training_months: Array
     variance: dict[str, float]  # each term's, over the target's
     read_outs: dict[str, Array]
+
+    @classmethod
+    def fit_warp(cls, precipitation: NDArray, months: NDArray, options: job.Method) -> Warp:
+        return Warp.fit(precipitation, months, pooled=options.form == "paper")
+
+    @property
+    def corrects_means(self) -> bool:
+        """The paper's hindcasts are scored as published."""
+        return not self.frame.paper
 
     def predict(self, features: Features) -> NDArray:
         total = self.curves.constant + self._time_term(features)

@@ -78,6 +78,16 @@ class Regression(ABC):
     def fit(cls, data: Training, options: job.Method, tasks: Tasks) -> Delayed:
         """A task for the method fitted on all the data, and its `HeldOut` predictions, as a pair."""
 
+    @classmethod
+    def fit_warp(cls, precipitation: NDArray, months: NDArray, options: job.Method) -> Warp:
+        """The transform of precipitation, [month, site] in mm/day, under which the method is fitted."""
+        return Warp.fit(precipitation, months)
+
+    @property
+    def corrects_means(self) -> bool:
+        """Whether held-out errors may correct the seasonal means of its hindcasts."""
+        return True
+
     @abstractmethod
     def predict(self, features: Features) -> NDArray:
         """[month, site] latent means."""
