@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import intake_esm
 import pandas as pd
@@ -6,7 +7,7 @@ import pytest
 
 import downscaler
 from downscaler import job
-from downscaler.inputs.catalog.opening import open_catalog
+from downscaler.inputs.catalog.opening import descriptor, open_catalog
 from downscaler.inputs.catalog.runs import select_runs
 from tests.helpers import ROOT, WebServer, gcm_file
 
@@ -23,7 +24,8 @@ def whole(model, member, variables="pr", grid="gn", version="1", experiments="hi
 
 
 def select(rows, needed=("pr",), **options):
-    return select_runs(table(*rows), job.Gcms(catalog="", scenario="ssp585", **options), needed)
+    catalog = intake_esm.esm_datastore({"esmcat": descriptor("models"), "df": table(*rows)})
+    return select_runs(catalog, job.Gcms(catalog="", scenario="ssp585", **options), needed)
 
 
 def test_the_newest_version_on_a_grid_that_history_and_scenario_share():
@@ -40,6 +42,31 @@ def test_runs_are_taken_in_numerical_order():
 def test_a_scenario_is_never_spliced_to_another_runs_history():
     selection = select(whole("A", "r1i1p1f1", experiments="historical") + whole("A", "r2i1p1f1", experiments="ssp585"))
     assert not selection.runs
+
+
+def test_names_are_never_taken_for_patterns():
+    rows = whole("A*", "r1i1p1f1") + whole("AA", "r1i1p1f1") + whole("B", "r1i1p1f1", experiments="ssp585-over")
+    assert [run.source_id for run in select(rows, models=["A*"]).runs] == ["A*"]
+    assert select(rows, models=["B"]).left_out == {"B": "lacks pr in ssp585"}
+
+
+@pytest.mark.parametrize("kind", ["folder", "table"])
+def test_intake_esm_searches_folders_and_tables(tmp_path, monkeypatch, kind):
+    rows = table(*whole("A", "r1i1p1f1", "pr tas"), *whole("B", "r1i1p1f1"))
+    rows["path"] = [
+        f"{tmp_path}/{r.variable_id}_Amon_{r.source_id}_{r.experiment_id}_r1i1p1f1_gn.nc" for r in rows.itertuples()
+    ]
+    for path in rows["path"]:
+        Path(path).touch()
+    rows.to_csv(tmp_path / "rows.csv", index=False)
+    path = str(tmp_path if kind == "folder" else tmp_path / "rows.csv")
+    catalog, gcms = open_catalog(path), job.Gcms(catalog=path, scenario="ssp585")
+    assert sorted(catalog.search(variable_id="tas").df["path"]) == sorted(rows["path"][rows["variable_id"] == "tas"])
+    assert [run.source_id for run in select_runs(catalog, gcms, ["pr"]).runs] == ["A", "B"]
+    # What Intake-ESM does not find is not selected.
+    only_b = catalog.search(source_id="B")
+    monkeypatch.setattr(catalog, "search", only_b.search)
+    assert [run.source_id for run in select_runs(catalog, gcms, ["pr"]).runs] == ["B"]
 
 
 def test_what_each_model_lacks():
@@ -71,7 +98,7 @@ def test_what_each_model_lacks():
 def test_catalog_schemas_behind_our_pangeo_descriptor(tmp_path, names):
     expected = table(*whole("A", "r1i1p1f1", version="20190101"))
     text = expected.rename(columns=names | {"path": "zstore"}).to_csv(index=False).encode()
-    descriptor = json.loads((ROOT / "catalogs/pangeo-cmip6.json").read_text())
+    described = json.loads((ROOT / "catalogs/pangeo-cmip6.json").read_text())
 
     def serve(environ, start_response):
         from werkzeug import Response
@@ -81,8 +108,8 @@ def test_catalog_schemas_behind_our_pangeo_descriptor(tmp_path, names):
         )
 
     with WebServer(serve) as server:
-        (tmp_path / "catalog.json").write_text(json.dumps(descriptor | {"catalog_file": f"{server.url}/table.csv"}))
-        assert open_catalog(str(tmp_path / "catalog.json")).values.tolist() == expected.values.tolist()
+        (tmp_path / "catalog.json").write_text(json.dumps(described | {"catalog_file": f"{server.url}/table.csv"}))
+        assert open_catalog(str(tmp_path / "catalog.json")).df.values.tolist() == expected.values.tolist()
 
 
 def test_a_built_catalog_serves_intake_esm_and_the_job(job):

@@ -119,4 +119,4 @@ def test_real_catalogs(shared, name):
     selection = select_runs(catalog, job.Gcms(catalog=path, scenario="ssp585"), ["pr", "tas"])
     assert len({run.source_id for run in selection.runs}) > 25
     assert all(set(run.files["ssp585"]) == {"pr", "tas"} for run in selection.runs)
-    assert {run.source_id for run in selection.runs} | set(selection.left_out) >= set(catalog["source_id"])
+    assert {run.source_id for run in selection.runs} | set(selection.left_out) >= set(catalog.df["source_id"])

@@ -5,7 +5,7 @@ import json
 import re
 import warnings
 from pathlib import PurePosixPath
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urljoin
 
 import fsspec
@@ -14,6 +14,9 @@ import pandas as pd
 from downscaler.core.errors import InputError
 from downscaler.core.variables import VARIABLES
 from downscaler.inputs.files import filesystem, is_remote, open_datasets, reading, storage_options
+
+if TYPE_CHECKING:
+    from intake_esm import esm_datastore
 
 # Each column, then what other catalogs and files' attributes call it.
 _COLUMNS = {
@@ -34,8 +37,17 @@ _FILE_NAME = re.compile(
 _VERSION = re.compile(r"[/_]v(\d{8}|\d(?=/))(?=[/_.])")
 
 
-def open_catalog(path: str) -> pd.DataFrame:
-    """A row per file or store, with the columns of `_COLUMNS` as text."""
+def open_catalog(path: str) -> "esm_datastore":
+    """A catalog, a CSV table or a folder as one kind of datastore: a row per asset, with `_COLUMNS` as text."""
+    import intake_esm
+
+    table = _table_at(path)
+    # Without a column of variables, Intake-ESM refuses a catalog once its user has registered a derived variable.
+    control = {"variable_column_name": "variable_id", "groupby_attrs": []}
+    return intake_esm.esm_datastore({"esmcat": descriptor("models") | {"aggregation_control": control}, "df": table})
+
+
+def _table_at(path: str) -> pd.DataFrame:
     fs, inner = filesystem(path)
     fs.invalidate_cache()
     with reading(path):
@@ -75,6 +87,7 @@ def _through_intake(source: Any, path: str) -> pd.DataFrame:
 
 
 def _normalised(table: pd.DataFrame, assets: str, where: str) -> pd.DataFrame:
+    """The table under CMIP6's column names, so that one query serves every catalog."""
     columns = {}
     for column, aliases in _COLUMNS.items():
         names = (assets, column, *aliases) if column == "path" else (column, *aliases)

@@ -2,10 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-
-import pandas as pd
+from typing import TYPE_CHECKING
 
 from downscaler import job
 from downscaler.core.errors import InputError, Problems
@@ -13,6 +12,9 @@ from downscaler.core.variables import DERIVED_FROM
 from downscaler.core.words import suggest
 from downscaler.inputs.catalog.opening import resolve
 from downscaler.inputs.files import is_remote
+
+if TYPE_CHECKING:
+    from intake_esm import esm_datastore
 
 HISTORICAL = "historical"
 _TABLES = ("Amon", "mon", "", "Emon", "day")  # in order of preference; daily only from local files
@@ -44,23 +46,28 @@ class Selection:
         return {run.source_id: run for run in reversed(self.runs)}
 
 
+def search(catalog: "esm_datastore", **facets: Iterable[str]) -> "esm_datastore":
+    """The assets that have one of the given values in each column, spelled exactly so."""
+    return catalog.search(**{column: list(map(_literal, values)) for column, values in facets.items()})
+
+
+def _literal(value: str) -> str:
+    """Intake-ESM takes text with any of `*?$^` for a regular expression, and finds that anywhere in a cell."""
+    return f"^{re.escape(value)}$" if set(value) & set("*?$^") else value
+
+
+def values_in(catalog: "esm_datastore", column: str) -> set[str]:
+    return set(catalog.df[column].unique())
+
+
 def select_runs(
-    catalog: pd.DataFrame, gcms: job.Gcms, needed: Collection[str], optional: Collection[str] = ()
+    catalog: "esm_datastore", gcms: job.Gcms, needed: Collection[str], optional: Collection[str] = ()
 ) -> Selection:
     """Raises nothing; see `require_runs`."""
     scenarios = list(dict.fromkeys([gcms.scenario, *gcms.common_to]))
-    variables = {name for v in (*needed, *optional) for name in (v, *DERIVED_FROM.get(v, ()))}
-    rows = catalog[
-        catalog["variable_id"].isin(variables)
-        & catalog["experiment_id"].isin([HISTORICAL, *scenarios])
-        & catalog["table_id"].isin(_TABLES)
-    ]
-    offers: dict[str, dict[str, list]] = defaultdict(lambda: defaultdict(list))
-    for row in rows.itertuples(index=False):
-        if row.table_id != "day" or not is_remote(row.path):
-            offers[row.source_id][row.member_id].append(row)
+    offers = _offers(catalog, gcms.models, [HISTORICAL, *scenarios], [*needed, *optional])
     runs, left_out = [], {}
-    for model in sorted(gcms.models or catalog["source_id"].unique()):
+    for model in sorted(gcms.models or values_in(catalog, "source_id")):
         if model in gcms.exclude:
             left_out[model] = "is in gcms.exclude"
             continue
@@ -80,10 +87,29 @@ def select_runs(
     return Selection(tuple(runs), left_out)
 
 
-def require_runs(selection: Selection, catalog: pd.DataFrame, gcms: job.Gcms) -> None:
+def _offers(
+    catalog: "esm_datastore", models: Collection[str] | None, experiments: list[str], variables: list[str]
+) -> dict[str, dict[str, list]]:
+    """The catalog's rows that could serve, by model and then by member.
+
+    `require_all_on` is of no use here. It drops an incomplete run without saying what that lacks,
+    and it cannot accept a variable's parts in its place, or a scenario without a history.
+    """
+    parts = [part for variable in variables for part in DERIVED_FROM.get(variable, ())]
+    query = {"experiment_id": experiments, "variable_id": {*variables, *parts}, "table_id": _TABLES}
+    if models:
+        query["source_id"] = models
+    offers: dict[str, dict[str, list]] = defaultdict(lambda: defaultdict(list))
+    for row in search(catalog, **query).df.itertuples(index=False):
+        if row.table_id != "day" or not is_remote(row.path):
+            offers[row.source_id][row.member_id].append(row)
+    return offers
+
+
+def require_runs(selection: Selection, catalog: "esm_datastore", gcms: job.Gcms) -> None:
     """A model that the job names must be usable, and some model must be."""
-    problems, known = Problems(), set(catalog["source_id"].unique())
-    experiments = set(catalog["experiment_id"].unique())
+    problems, known = Problems(), values_in(catalog, "source_id")
+    experiments = values_in(catalog, "experiment_id")
     if gcms.scenario not in experiments:
         raise InputError(f"{gcms.catalog}: has no scenario '{gcms.scenario}'. {suggest(gcms.scenario, experiments)}")
     for model in (*(gcms.models or ()), *gcms.exclude):

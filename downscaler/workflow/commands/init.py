@@ -13,7 +13,7 @@ from downscaler.core.calendars import Years, year_of
 from downscaler.core.errors import InputError
 from downscaler.core.geometry import Extent
 from downscaler.inputs.catalog.opening import open_catalog
-from downscaler.inputs.catalog.runs import select_runs
+from downscaler.inputs.catalog.runs import search, select_runs, values_in
 from downscaler.inputs.files import expand, is_remote
 from downscaler.inputs.gridded.fields import read_field
 from downscaler.inputs.gridded.request import Request
@@ -108,7 +108,7 @@ def _years_in(target: job.Target, outline: str | None) -> Years:
 def _scenario_in(path: str) -> tuple[str, int, int]:
     """The strongest scenario with precipitation, and the years of its first run if that is local."""
     catalog = open_catalog(path)
-    names = catalog["experiment_id"][catalog["variable_id"] == "pr"].unique()
+    names = values_in(search(catalog, variable_id=["pr"]), "experiment_id")
     scenarios = sorted(name for name in names if name.startswith(("ssp", "rcp")))
     if not scenarios:
         raise InputError(f"{path}: holds no pr for any SSP or RCP scenario. Add those files.")
