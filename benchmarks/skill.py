@@ -54,9 +54,10 @@ def south_brazil(scratch):
         fold = score(session, session.job.method, held_out_masks(session, None), None).folds[0]
     trend = fold.held_out.values.mean() / fold.training.values.mean()
     show("South Brazil: held-out mean over the training years'", trend)
-    for name, level in PERCENTILE_EVENTS.items():
+    for event in PERCENTILE_EVENTS:
+        name, level = event.name, event.level
         threshold = trend * fold.thresholds[name][fold.held_out.months % 12]
-        yearly = passes(fold.held_out.values, threshold, above=level > 0.5).reshape(15, -1).mean(axis=1)
+        yearly = passes(fold.held_out.values, threshold, above=event.above).reshape(15, -1).mean(axis=1)
         nominal, error = min(level, 1 - level), 2 * yearly.std(ddof=1) / np.sqrt(15)
         show(f"South Brazil: held-out months past {name}", skill["scores"][f"frequency_{name}"])
         show("  with the thresholds scaled by that trend", yearly.mean(), least=nominal - error, most=nominal + error)

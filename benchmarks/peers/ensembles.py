@@ -31,12 +31,13 @@ def scored(training, test, predicted, noise, members):
     rng = np.random.default_rng(0)
     replays = _THRESHOLD_YEARS * 12 // len(training.y)
     present = np.concatenate([drawn(training, training.y, noise, rng).astype("f4") for _ in range(replays)])
-    thresholds = np.quantile(present.reshape(-1, 12, present.shape[1]), list(PERCENTILE_EVENTS.values()), axis=0)
+    levels = [event.level for event in PERCENTILE_EVENTS]
+    thresholds = np.quantile(present.reshape(-1, 12, present.shape[1]), levels, axis=0)
     observed = xr.DataArray(test.pr.values, dims=("time", "site"))
     ensemble = xr.DataArray(
         [drawn(test, predicted, noise, rng) for _ in range(members)], dims=("member", "time", "site")
     )
-    limits = (np.tile(levels, (len(observed) // 12, 1)) for levels in thresholds)
+    limits = (np.tile(monthly, (len(observed) // 12, 1)) for monthly in thresholds)
     return (
         scores.probability.crps_for_ensemble(ensemble, observed, "member", method="fair"),
         scores.continuous.nse(ensemble.mean("member"), observed),

@@ -1,7 +1,7 @@
 """The schema of a job. `file` reads one from YAML."""
 
 from downscaler.job.box import Box
-from downscaler.job.events import PERCENTILE_EVENTS, Event, Extremes, Level
+from downscaler.job.events import PERCENTILE_EVENTS, Event, Extremes, Level, PercentileEvent
 from downscaler.job.method import METHODS, Method
 from downscaler.job.periods import Periods
 from downscaler.job.predictor import COARSE_PR, Predictor
@@ -10,5 +10,6 @@ from downscaler.job.whole import DEFAULT_HORIZONS, Ensemble, Job
 
 __all__ = [
     "COARSE_PR", "DEFAULT_HORIZONS", "METHODS", "PERCENTILE_EVENTS", "Box", "Correction", "Ensemble", "Event",
-    "Extremes", "Gcms", "Job", "Level", "Method", "Periods", "Predictor", "Reanalysis", "Region", "Target",
+    "Extremes", "Gcms", "Job", "Level", "Method", "PercentileEvent", "Periods", "Predictor", "Reanalysis", "Region",
+    "Target",
 ]  # fmt: skip

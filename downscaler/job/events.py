@@ -1,14 +1,32 @@
 """The `extremes` section: the built-in events and the job's own."""
 
 import re
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Annotated, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from downscaler.core.calendars import calendar_month
 from downscaler.job.section import Count, Section
 
-PERCENTILE_EVENTS = {"wet90": 0.9, "wet95": 0.95, "wet99": 0.99, "dry10": 0.1, "dry05": 0.05}
+
+@dataclass(frozen=True)
+class PercentileEvent:
+    """A month above or below a quantile of its calendar month in the present day."""
+
+    name: str
+    level: float  # of the quantile, from 0 to 1
+    above: bool
+
+
+PERCENTILE_EVENTS = (
+    PercentileEvent("wet90", 0.9, above=True),
+    PercentileEvent("wet95", 0.95, above=True),
+    PercentileEvent("wet99", 0.99, above=True),
+    PercentileEvent("dry10", 0.1, above=False),
+    PercentileEvent("dry05", 0.05, above=False),
+)
 _SUFFIXES = ("_error", "_min", "_max", "_by_model")
 
 
@@ -41,10 +59,10 @@ class Event(Section):
     def _consistent(self) -> Self:
         if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", self.name):
             raise ValueError("an event's name holds only letters, digits and underscores.")
-        if self.name in PERCENTILE_EVENTS or self.name.endswith(_SUFFIXES):
+        if any(self.name == event.name for event in PERCENTILE_EVENTS) or self.name.endswith(_SUFFIXES):
             raise ValueError(f"the name '{self.name}' would clash with a built-in one. Change it.")
         self._require_either("above", "below")
-        if any((later - earlier) % 12 != 1 for earlier, later in pairwise(self.months)):
+        if any(calendar_month(later - earlier) != 1 for earlier, later in pairwise(self.months)):
             raise ValueError("list every month in order, such as [6, 7, 8, 9].")
         return self
 

@@ -1,55 +1,69 @@
 """Extremes of distributions whose answers are known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import xarray as xr
 from scipy import sparse, stats
 
 from downscaler import job
-from downscaler.core.calendars import days_in, first_days, months_of
+from downscaler.core.calendars import calendar_month, days_in, first_days, months_of
 from downscaler.core.regions import Regions
-from downscaler.products.extremes.pooling import pool
+from downscaler.products.extremes.counting import MOST_DRAWS, Counter
+from downscaler.products.extremes.design import EnsembleDesign
+from downscaler.products.extremes.pooling import pool, site_slices
 from downscaler.products.extremes.tails import RETURN_PERIODS, Tail, pooled_levels
-from downscaler.products.extremes.tally import Counter
-from downscaler.products.extremes.thresholds import Thresholds
+from downscaler.products.extremes.thresholds import SeriesThresholds, Thresholds
 from downscaler.products.extremes.weights import model_weights
 from downscaler.products.extremes.years import YearTable
 from downscaler.stats.spi import Spi, sums_for_fit
 from downscaler.stats.uncertainty import split_variance
+from downscaler.stores.cache import pack, unpack
 
 SITES, YEARS = 300, (2001, 2060)
 MONTHS, PERIODS = months_of(YEARS), [(2001, 2030), (2031, 2060)]
 REGIONS = Regions(("basin",), ("basin",), sparse.csr_array(np.ones((1, SITES))), np.ones(1))
 TODAY = stats.gamma(3)
+NO_EVENTS = job.Extremes()
 
 
 def table(values):
-    return YearTable.of(values.astype(np.float32), MONTHS, REGIONS)
+    return YearTable.of(values, MONTHS)
 
 
 @pytest.fixture(scope="module")
 def thresholds():
-    totals = YearTable.of(
-        TODAY.rvs((12 * 600, SITES), random_state=0), months_of((2001, 2600)), REGIONS
-    ).running_totals()
-    monthly = {name: np.full((12, SITES + 1), TODAY.ppf(level)) for name, level in job.PERCENTILE_EVENTS.items()}
-    return Thresholds(
-        monthly, {"event": np.full(SITES + 1, 100.0)}, {span: Spi.fit(sums_for_fit(t)) for span, t in totals.items()}
+    def of(values):
+        totals, series = YearTable.of(values, months_of((2001, 2600))).running_totals(), values.shape[1]
+        monthly = {event.name: np.full((12, series), TODAY.ppf(event.level)) for event in job.PERCENTILE_EVENTS}
+        spi = {span: Spi.fit(sums_for_fit(total)) for span, total in totals.items()}
+        return SeriesThresholds(monthly, {"event": np.full(series, 100.0)}, spi)
+
+    present = TODAY.rvs((12 * 600, SITES), random_state=0)
+    return Thresholds(of(present), of(REGIONS.mean(present)))
+
+
+def counted(thresholds, members, extremes=NO_EVENTS, *, months=MONTHS, regions=REGIONS):
+    counter = Counter(thresholds, regions, extremes, months)
+    for draw, member in enumerate(members):
+        counter.add(member, draw)
+    return counter.statistics(PERIODS)
+
+
+def design_of(source_ids, extremes=NO_EVENTS):
+    weights = dict.fromkeys(source_ids, 1 / len(set(source_ids)))
+    return EnsembleDesign(
+        source_ids, (PERIODS[0],) * len(source_ids), weights, PERIODS[0], (PERIODS[1],), YEARS, extremes
     )
 
 
-def pooled(thresholds, models, weights=None, **event):
+def pooled(thresholds, models, where="sites", **event):
     """`models` are lists of runs, and a run is a list of members."""
     extremes = job.Extremes(events=[{"name": "event", **event}] if event else [])
-
-    def tally(run):
-        counter = Counter(thresholds, REGIONS, extremes, tuple(range(12)))
-        for member in run:
-            counter.add(table(member), for_tails=True)
-        return counter.tally(PERIODS)
-
-    weights = np.full(len(models), 1 / len(models)) if weights is None else weights
-    return pool([(str(n), [[tally(run)] for run in runs]) for n, runs in enumerate(models)], weights, np.full(2, 1000))
+    source_ids = tuple(str(number) for number, runs in enumerate(models) for _ in runs)
+    blocks = [getattr(counted(thresholds, members, extremes), where) for runs in models for members in runs]
+    return pool(design_of(source_ids, extremes), lambda run: [blocks[run]])
 
 
 def run(seed, later=1.0):
@@ -57,20 +71,21 @@ def run(seed, later=1.0):
 
 
 def test_probabilities_levels_and_errors(thresholds):
-    found = pooled(thresholds, [[[run(seed, 1.2)] for seed in range(3)]]).isel(place=slice(SITES))
-    for name, level in job.PERCENTILE_EVENTS.items():
+    found = pooled(thresholds, [[[run(seed, 1.2)] for seed in range(3)]])
+    for event in job.PERCENTILE_EVENTS:
+        name, level = event.name, event.level
         below = TODAY.cdf(TODAY.ppf(level) / np.array([1, 1.2]))
         np.testing.assert_allclose(
-            found[f"p_{name}"].mean(["month", "place"]), 1 - below if level > 0.5 else below, rtol=0.06
+            found[f"p_{name}"].mean(["month", "series"]), 1 - below if level > 0.5 else below, rtol=0.06
         )
     assert float(found["p_wet90_error"][0].mean()) == pytest.approx(float(found["p_wet90"][0].std()), rel=0.08)
     levels = TODAY.ppf((1 - 1 / RETURN_PERIODS) ** (1 / 12))
-    np.testing.assert_allclose(found["return_level"].mean("place"), np.outer([1, 1.2], levels), rtol=0.025)
+    np.testing.assert_allclose(found["return_level"].mean("series"), np.outer([1, 1.2], levels), rtol=0.025)
     yearly = stats.gamma(36, scale=365.25 / 12)
-    np.testing.assert_allclose(found["dry_return_level"][0].mean("place"), yearly.ppf(1 / RETURN_PERIODS), rtol=0.025)
+    np.testing.assert_allclose(found["dry_return_level"][0].mean("series"), yearly.ppf(1 / RETURN_PERIODS), rtol=0.025)
     twenty = 1 / (1 - TODAY.cdf(levels[3] / 1.2) ** 12)
-    np.testing.assert_allclose(found["future_return_period"][:, 0].median("place"), [20, twenty], rtol=0.08)
-    np.testing.assert_allclose(found["drought_probability"][0].mean("place"), stats.norm.cdf(-1), atol=0.006)
+    np.testing.assert_allclose(found["future_return_period"][:, 0].median("series"), [20, twenty], rtol=0.08)
+    np.testing.assert_allclose(found["drought_probability"][0].mean("series"), stats.norm.cdf(-1), atol=0.006)
 
 
 def test_more_draws_of_the_same_weather_add_no_certainty(thresholds):
@@ -81,7 +96,7 @@ def test_more_draws_of_the_same_weather_add_no_certainty(thresholds):
 
 
 def test_each_model_has_one_vote_however_many_runs(thresholds):
-    found = pooled(thresholds, [[[run(0, 2)]], [[run(seed)] for seed in (1, 2, 3)]]).isel(period=1, place=slice(SITES))
+    found = pooled(thresholds, [[[run(0, 2)]], [[run(seed)] for seed in (1, 2, 3)]]).isel(period=1)
     assert found["pr_mean"].mean() == pytest.approx(4.5, rel=0.01)
     assert found["pr_mean_min"].mean() == pytest.approx(3, rel=0.01)
     # Half the years come from the wetter model, so the mixture's 100-year level is that model's 50-year level.
@@ -95,8 +110,8 @@ def test_each_model_has_one_vote_however_many_runs(thresholds):
 def test_intervals_hold_the_100_year_level_over_repeated_worlds(k, runs):
     truth, rng = stats.genextreme(k, 5, 1.5), np.random.default_rng(0)
     worlds = [np.repeat(truth.rvs((1, 30, 1000), random_state=rng), 4, axis=0) for _ in range(runs)]
-    levels = pooled_levels([Tail.fit(worlds, rng)], np.ones(1))
-    assert 0.8 <= np.mean((levels["_lower"][5] < truth.isf(0.01)) & (truth.isf(0.01) < levels["_upper"][5])) <= 0.97
+    lower, _, upper = pooled_levels([Tail.fit(worlds, rng)], np.ones(1))[:, 5]
+    assert 0.8 <= np.mean((lower < truth.isf(0.01)) & (truth.isf(0.01) < upper)) <= 0.97
 
 
 def test_events_by_hand(thresholds):
@@ -106,12 +121,54 @@ def test_events_by_hand(thresholds):
     winter = {"months": [12, 1, 2], "below": {"mm": 100}}
 
     def chance(**more):
-        return pooled(thresholds, [[[values]]], **winter, **more)["p_event"].values[0, [0, 200, SITES]]
+        sites, regions = (pooled(thresholds, [[[values]]], where, **winter, **more) for where in ("sites", "regions"))
+        return [*sites["p_event"].values[0, [0, 200]], regions["p_event"].values[0, 0]]
 
     # The first winter began before the run, so it is dropped and is no drought.
     np.testing.assert_allclose(chance(), [4 / 29, 0, 0])
     np.testing.assert_allclose(chance(area=0.4), [4 / 29, 0, 4 / 29])
     np.testing.assert_allclose(chance(years=2, area=0.5), [2 / 28, 0, 0])
+
+
+def test_a_region_of_one_site_has_that_sites_extremes(thresholds):
+    first_site = Regions(("basin",), ("basin",), sparse.csr_array(np.eye(1, SITES)), np.ones(1))
+    sites = thresholds.sites
+    spi = {span: Spi(s.dry_share[:, :1], s.mean[:, :1], s.shape[:, :1]) for span, s in sites.spi.items()}
+    same = Thresholds(sites, replace(thresholds.regions, spi=spi))
+    block = counted(same, [run(0), run(1)], regions=first_site)
+    site, region = (pool(design_of(("a",)), lambda _, p=part: [p]) for part in (block.sites, block.regions))
+    xr.testing.assert_allclose(region, site.isel(series=[0]), rtol=1e-4)
+
+
+def test_stored_slices_of_the_sites_pool_to_the_whole(thresholds):
+    block, design = counted(thresholds, [run(0), run(1)]).sites, design_of(("a",))
+    stored = [unpack(type(block), *pack(block.select(sites))) for sites in site_slices(SITES)]
+    parts = [pool(design, lambda _, part=part: [part]) for part in stored]
+    xr.testing.assert_allclose(xr.concat(parts, "series"), pool(design, lambda _: [block]))
+
+
+@pytest.mark.parametrize("sites", [1, 2, 394, 2048, 2049, 10_001])
+def test_slices_hold_each_site_once_and_at_most_1024(sites):
+    parts = [np.arange(sites)[part] for part in site_slices(sites)]
+    np.testing.assert_array_equal(np.concatenate(parts), np.arange(sites))
+    assert all(0 < len(part) <= 1024 for part in parts)
+
+
+def test_a_full_block_of_droughts_fits_its_bytes_and_takes_no_more(thresholds):
+    dry = np.full((len(MONTHS), SITES), 0.01)
+    block = counted(thresholds, [dry] * MOST_DRAWS)
+    np.testing.assert_array_equal(block.sites.estimates["drought_probability"].mean, 1)
+    with pytest.raises(ValueError, match="at most 20 draws"):
+        counted(thresholds, [dry] * (MOST_DRAWS + 1))
+
+
+def test_a_record_of_summers_counts_only_what_it_spans(thresholds):
+    summers = np.isin(calendar_month(MONTHS), [5, 6, 7, 8])
+    block = counted(thresholds, [np.full((summers.sum(), SITES), 0.01)], months=MONTHS[summers])
+    found = pool(design_of(("a",)), lambda _: [block.sites]).isel(period=0, series=0)
+    np.testing.assert_array_equal(found["p_dry10"], [np.nan] * 5 + [1] * 4 + [np.nan] * 3)
+    np.testing.assert_array_equal(found["drought_probability"], [1, np.nan, np.nan])
+    assert found["drought_duration"][0] == pytest.approx(2)  # August and September
 
 
 def test_water_years_use_the_real_calendar():
@@ -120,8 +177,8 @@ def test_water_years_use_the_real_calendar():
 
 
 def test_drought_duration_and_severity_by_a_plain_loop(thresholds):
-    values, spi = run(5), thresholds.spi[6]
-    found = pooled(thresholds, [[[values]]]).isel(period=0, spi_months=1, place=0)
+    values, spi = run(5), thresholds.sites.spi[6]
+    found = pooled(thresholds, [[[values]]]).isel(period=0, spi_months=1, series=0)
     depth, spells, dry = values[:, 0] * days_in(MONTHS), [], False
     for row in range(5, 360):
         shape, mean = spi.shape[row % 12, 0], spi.mean[row % 12, 0]

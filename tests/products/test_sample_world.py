@@ -84,10 +84,10 @@ def test_change_predictors_passes_it_through_and_says_so(world, from_vapour):
     assert "far too large" in series.attrs["change_note"]
 
 
-@pytest.mark.parametrize("name", PERCENTILE_EVENTS)
-def test_probabilities_are_nominal_today_and_follow_the_truth(projected, name):
+@pytest.mark.parametrize("event", PERCENTILE_EVENTS, ids=lambda event: event.name)
+def test_probabilities_are_nominal_today_and_follow_the_truth(projected, event):
     """The truth is each model's true change applied to a world that has exactly our thresholds today."""
-    extremes, level = xr.open_zarr(projected.extremes), PERCENTILE_EVENTS[name]
+    extremes, name, level = xr.open_zarr(projected.extremes), event.name, event.level
     lat, lon = extremes["lat"].values[:, None], extremes["lon"].values
     found, error = (
         seasonal_mean(extremes[f"p_{name}{s}"].mean(["lat", "lon"]).values.T, np.arange(12)) for s in ("", "_error")

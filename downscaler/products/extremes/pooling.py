@@ -1,110 +1,150 @@
-"""From the tallies of runs to figures per model and pooled by weight."""
+"""From the statistics of blocks of draws to figures for each model, and pooled by the models' weights."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from downscaler import job
 from downscaler.core.randomness import stream
-from downscaler.products.extremes import tails
-from downscaler.products.extremes.tally import Tally
-from downscaler.products.extremes.thresholds import SPI_MONTHS
-from downscaler.stats.gev import GeneralisedNormal
+from downscaler.products.extremes import quantities, tails
+from downscaler.products.extremes.blocks import Estimate, PeriodStatistics
+from downscaler.products.extremes.design import EnsembleDesign
+from downscaler.products.extremes.quantities import Quantity, YearlyExtreme
 
-RunTallies = Sequence[Tally]  # the blocks of one run; the first holds the years for the tails
-
-
-def pool(models: Iterable[tuple[str, Sequence[RunTallies]]], weights: NDArray, years: NDArray) -> xr.Dataset:
-    """Extremes along `place`. `years` [period] are the independent years behind the pooled figures."""
-    means: list[dict] = []
-    variances: list[dict] = []
-    wet, dry = [], []
-    for name, runs in models:
-        blocks = [tally for run in runs for tally in run]
-        share = np.array([tally.draws for tally in blocks]) / sum(tally.draws for tally in blocks)
-        for pooled, field, divisor in ((means, "mean", 1), (variances, "variance", len(runs))):
-            parts = [getattr(tally, field) for tally in blocks]
-            pooled.append(
-                {k: sum(w * p[k] for w, p in zip(share.tolist(), parts, strict=True)) / divisor for k in parts[0]}
-            )
-        periods = range(len(years))
-        wet.append([tails.Tail.fit([r[0].wettest[p] for r in runs], stream(name, p)) for p in periods])
-        dry.append(
-            [tails.Tail.fit([-r[0].water_years[p] for r in runs], stream(name, p), GeneralisedNormal) for p in periods]
-        )
-    dims = "model", "period", "month", "place"
-    mean, variance = (
-        {key: xr.DataArray([part[key] for part in parts], dims=dims) for key in parts[0]}
-        for parts in (means, variances)
-    )
-    result = xr.Dataset()
-    unseen = xr.DataArray(0.5 / (years + 1), dims="period")  # the error of a chance never counted
-
-    weight = xr.DataArray(weights, dims="model")
-
-    def average(values: xr.DataArray) -> xr.DataArray:
-        return (values * weight).sum("model", skipna=False)
-
-    def error(variance: xr.DataArray) -> xr.DataArray:
-        return (average(variance * weight) ** 0.5).clip(min=unseen)
-
-    for key in mean:
-        if not key.startswith("spi"):
-            monthly = key == "pr_mean" or key.removeprefix("p_") in job.PERCENTILE_EVENTS
-            values, spread = (part[key] if monthly else part[key].isel(month=0) for part in (mean, variance))
-            _add(result, key, average(values), values)
-            if key != "pr_mean":
-                result[f"{key}_error"] = error(spread)
-    months, onsets, depth = (_by_span(mean, part) for part in ("months", "onsets", "depth"))
-    _add(result, "drought_probability", average(months), months)
-    result["drought_probability_error"] = error(_by_span(variance, "months"))
-    for key, total in (("drought_duration", months), ("drought_severity", depth)):
-        count = average(onsets)
-        _add(result, key, average(total) / count.where(count > 0), total / onsets.where(onsets > 0))
-    _add_tails(result, "", list(zip(*wet, strict=True)), weights, sign=1)
-    _add_tails(result, "dry_", list(zip(*dry, strict=True)), weights, sign=-1)
-    return result.astype(np.float32)
+MOST_SITES = 1024  # pooled in one task
+Variables = dict[str, xr.Variable]
 
 
-def _by_span(fields: dict[str, xr.DataArray], part: str) -> xr.DataArray:
-    spans = [fields[f"spi{span}_{part}"].isel(month=0) for span in SPI_MONTHS]
-    return xr.concat(spans, "spi_months").transpose("model", "period", ...)
+def site_slices(sites: int) -> list[slice]:
+    """The sites in parts of nearly equal size. Even a few make two parts, so that two workers share them."""
+    parts = max(2, math.ceil(sites / MOST_SITES))
+    size = math.ceil(sites / parts)
+    return [slice(first, first + size) for first in range(0, sites, size)]
 
 
-def _add(result: xr.Dataset, name: str, pooled: xr.DataArray, by_model: xr.DataArray) -> None:
-    result[name], result[f"{name}_by_model"] = pooled, by_model
-    result[f"{name}_min"] = by_model.reduce(np.fmin.reduce, "model")
-    result[f"{name}_max"] = by_model.reduce(np.fmax.reduce, "model")
+def pool(design: EnsembleDesign, blocks_of_run: Callable[[int], Sequence[PeriodStatistics]]) -> xr.Dataset:
+    """The extremes of one set of series, along `series`: a slice of the sites, or the regions.
 
-
-def _add_tails(
-    result: xr.Dataset, prefix: str, by_period: list[tuple[tails.Tail, ...]], weights: NDArray, *, sign: int
-) -> None:
-    """Dry tails are fitted to negated totals, so their sign and their bounds turn over."""
-
-    def labelled(values: list[NDArray], axis: str) -> xr.DataArray:
-        dims = ("period", *(["model"] if values[0].ndim == 3 else []), axis, "place")
-        return xr.DataArray(values, dims=dims).transpose(..., "period", axis, "place")
-
-    levels = [tails.pooled_levels(models, weights) for models in by_period]
-    found = {s: labelled([np.maximum(sign * p[s], 0) for p in levels], "return_period") for s in levels[0]}
-    name = f"{prefix}return_level"
-    _add(result, name, found.pop(""), found.pop("_by_model"))
-    for suffix, values in found.items():
-        turned = suffix.replace("lower", "upper") if "lower" in suffix else suffix.replace("upper", "lower")
-        result[name + (suffix if sign > 0 else turned)] = values
-    rows = np.isin(tails.RETURN_PERIODS, tails.TODAYS_PERIODS)
-    today, each_today = levels[0][""][rows], levels[0]["_by_model"][:, rows]
-    pooled = [tails.return_period_of(models, weights, today) for models in by_period]
-    each = [
-        np.array([tails.return_period_of([t], np.ones(1), own) for t, own in zip(models, each_today, strict=True)])
-        for models in by_period
+    `blocks_of_run` gives a run's blocks in the order of their draws. It is called once for each run,
+    and only one model's blocks are in memory at a time.
+    """
+    models = [
+        _ModelStatistics.of(name, [blocks_of_run(run) for run in design.runs_of(name)]) for name in design.model_weights
     ]
-    _add(
-        result,
-        f"{prefix}future_return_period",
-        labelled(pooled, "todays_return_period"),
-        labelled(each, "todays_return_period"),
+    variables = _means(models, design) | _droughts(models, design.weights)
+    for extreme in quantities.YEARLY_EXTREMES:
+        variables |= _return_levels(extreme, [model.fits[extreme] for model in models], design.weights)
+    return xr.Dataset(variables)
+
+
+@dataclass(frozen=True)
+class _ModelStatistics:
+    estimates: dict[str, Estimate]  # by quantity
+    fits: dict[YearlyExtreme, list[tails.Tail]]  # by period
+
+    @classmethod
+    def of(cls, name: str, runs: Sequence[Sequence[PeriodStatistics]]) -> "_ModelStatistics":
+        """Runs are independent, so they divide the variance. The blocks of one run are not, and do not."""
+        blocks = [block for run in runs for block in run]
+        draws = np.array([block.draws for block in blocks])
+        estimates = {}
+        for key in blocks[0].estimates:
+            mean = np.average([block.estimates[key].mean for block in blocks], axis=0, weights=draws)
+            variance = np.average([block.estimates[key].variance for block in blocks], axis=0, weights=draws)
+            estimates[key] = Estimate(mean.astype(np.float32), variance.astype(np.float32) / len(runs))
+        fits: dict[YearlyExtreme, list[tails.Tail]] = {}
+        for extreme in quantities.YEARLY_EXTREMES:
+            by_run = [run[0].yearly_values[extreme.level.name] for run in runs]  # the first block has their draws
+            fits[extreme] = []
+            for period, of_runs in enumerate(zip(*by_run, strict=True)):
+                signed = [extreme.sign * values for values in of_runs]
+                fits[extreme].append(tails.Tail.fit(signed, stream(name, period), extreme.distribution))
+        return cls(estimates, fits)
+
+
+def _means(models: Sequence[_ModelStatistics], design: EnsembleDesign) -> Variables:
+    """Σ w mean over the models, and for a probability the standard error sqrt(Σ w² variance)."""
+    probabilities = [*quantities.event_probabilities(design.extremes.events), quantities.DROUGHT_PROBABILITY]
+    variables: Variables = {}
+    for quantity in (quantities.MEAN_PRECIPITATION, *probabilities):
+        by_model = _mean_by_model(models, quantity)
+        variables |= _with_range(quantity, _weighted(design.weights, by_model), by_model)
+    least_error = 0.5 / (design.effective_years + 1)  # that of a chance which was never counted
+    for quantity in probabilities:
+        variances = np.array([model.estimates[quantity.name].variance for model in models])
+        error = np.sqrt(_weighted(design.weights**2, variances))
+        variables |= _labelled(quantity.variant("error", "sampling error"), error.clip(least_error[:, None, None]))
+    return variables
+
+
+def _droughts(models: Sequence[_ModelStatistics], weights: NDArray) -> Variables:
+    """Months in drought, and their sum of -SPI, over the number of droughts. NaN where none began."""
+    onsets = _mean_by_model(models, quantities.DROUGHT_ONSETS)
+    totals = {
+        quantities.DROUGHT_DURATION: _mean_by_model(models, quantities.DROUGHT_PROBABILITY),
+        quantities.DROUGHT_SEVERITY: _mean_by_model(models, quantities.DROUGHT_DEFICIT),
+    }
+    variables: Variables = {}
+    for quantity, total in totals.items():
+        pooled = _ratio(_weighted(weights, total), _weighted(weights, onsets))
+        variables |= _with_range(quantity, pooled, _ratio(total, onsets))
+    return variables
+
+
+def _return_levels(extreme: YearlyExtreme, by_model: Sequence[Sequence[tails.Tail]], weights: NDArray) -> Variables:
+    """The levels with their intervals, and how often the reference period's levels come in each period."""
+    by_period = list(zip(*by_model, strict=True))
+    # [3, period, return period, series], and the same with models before periods
+    pooled = np.stack([tails.pooled_levels(fits, weights) for fits in by_period], axis=1)
+    each = np.stack([np.stack([fit.levels() for fit in fits], axis=1) for fits in by_model], axis=1)
+
+    (lower, level, upper), (each_lower, each_level, each_upper) = _unsigned(pooled, extreme), _unsigned(each, extreme)
+    variables = _with_range(extreme.level, level, each_level)
+    for side, bound, each_bound in (("lower", lower, each_lower), ("upper", upper, each_upper)):
+        quantity = extreme.level.variant(side, f"{side} end of the 90% interval")
+        variables |= _labelled(quantity, bound) | _labelled(quantity.variant("by_model", "by model"), each_bound)
+
+    rows = np.isin(tails.RETURN_PERIODS, tails.TODAYS_PERIODS)
+    today, each_today = pooled[1, 0][rows], each[1, :, 0][:, rows]
+    periods = [tails.return_period_of(fits, weights, today) for fits in by_period]
+    each_periods = [
+        [tails.return_period_of([fit], np.ones(1), own_level) for fit in fits]
+        for fits, own_level in zip(by_model, each_today, strict=True)
+    ]
+    return variables | _with_range(extreme.future_period, np.array(periods), np.array(each_periods))
+
+
+def _unsigned(levels: NDArray, extreme: YearlyExtreme) -> NDArray:
+    """Lower bound, level and upper bound as precipitation. Negating a lower tail swaps its bounds."""
+    return np.maximum(levels if extreme.sign > 0 else -levels[::-1], 0)
+
+
+def _mean_by_model(models: Sequence[_ModelStatistics], quantity: Quantity) -> NDArray:
+    return np.array([model.estimates[quantity.name].mean for model in models])
+
+
+def _weighted(weights: NDArray, by_model: NDArray) -> NDArray:
+    return np.einsum("m,m...->...", weights, by_model)
+
+
+def _ratio(total: NDArray, count: NDArray) -> NDArray:
+    return total / np.where(count > 0, count, np.nan)
+
+
+def _with_range(quantity: Quantity, pooled: NDArray, by_model: NDArray) -> Variables:
+    return (
+        _labelled(quantity, pooled)
+        | _labelled(quantity.variant("by_model", "by model"), by_model)
+        | _labelled(quantity.variant("min", "lowest model"), np.fmin.reduce(by_model))
+        | _labelled(quantity.variant("max", "highest model"), np.fmax.reduce(by_model))
     )
+
+
+def _labelled(quantity: Quantity, values: NDArray) -> Variables:
+    """From [period, k, series] or [model, period, k, series]."""
+    dims = ("model", "period", quantity.dim or "k", "series")[-values.ndim :]
+    variable = xr.Variable(dims, values.astype(np.float32), quantity.attrs)
+    return {quantity.name: variable if quantity.dim else variable.squeeze("k")}

@@ -19,24 +19,28 @@ _RESAMPLES = 199
 class Tail:
     """One model's yearly values in one period."""
 
-    fitted: Gev | GeneralisedNormal  # [place]
-    errors: NDArray  # [resample, return period, place] of its levels
+    fitted: Gev | GeneralisedNormal  # [series]
+    errors: NDArray  # [resample, return period, series] of its levels
     years: int
 
     @classmethod
     def fit(
         cls, runs: Sequence[NDArray], rng: np.random.Generator, kind: type[Gev | GeneralisedNormal] = Gev
     ) -> "Tail":
-        """`runs` are [draw, year, place], with the same number of draws."""
+        """`runs` are [draw, year, series], with the same number of draws."""
         sample = np.concatenate(runs, axis=1)
-        draws, years, places = sample.shape
-        moments, influence = weighted_moments(np.ascontiguousarray(sample.reshape(-1, places).T))
-        by_year = influence.reshape(3, places, draws, years).mean(axis=2)
+        draws, years, series = sample.shape
+        moments, influence = weighted_moments(np.ascontiguousarray(sample.reshape(-1, series).T))
+        by_year = influence.reshape(3, series, draws, years).mean(axis=2)
         resampled = moments[:, None] + _resampling(runs, rng) @ by_year.swapaxes(1, 2)
         fitted, others = kind.of_moments(moments), kind.of_moments(resampled[:, :, None])
         others = kind(*(part.astype(np.float32) for part in vars(others).values()))
         periods = RETURN_PERIODS[:, None]
         return cls(fitted, others.level(periods.astype(np.float32)) - fitted.level(periods).astype(np.float32), years)
+
+    def levels(self) -> NDArray:
+        """[3, return period, series]: the lower end of the 90% interval, the level, and the upper end."""
+        return _with_interval(self.fitted.level(RETURN_PERIODS[:, None]), self.errors, self.years)
 
 
 def _resampling(runs: Sequence[NDArray], rng: np.random.Generator) -> NDArray:
@@ -50,8 +54,8 @@ def _resampling(runs: Sequence[NDArray], rng: np.random.Generator) -> NDArray:
     return counts / counts.sum(axis=1, keepdims=True)
 
 
-def pooled_levels(tails: Sequence[Tail], weights: NDArray) -> dict[str, NDArray]:
-    """[return period, place] levels of the models' mixture, and [model, ...] of each.
+def pooled_levels(tails: Sequence[Tail], weights: NDArray) -> NDArray:
+    """The levels of the models' mixture, laid out as `Tail.levels` does.
 
     The pooled interval holds the models fixed: their differences are the range, not the interval.
     """
@@ -67,16 +71,12 @@ def pooled_levels(tails: Sequence[Tail], weights: NDArray) -> dict[str, NDArray]
     density = np.array([t.fitted.exceedance(level - step) - t.fitted.exceedance(level + step) for t in tails]) + 1e-30
     density *= weights[:, None, None]
     shares = (density / density.sum(axis=0)).astype(np.float32)
-    pooled = _interval(np.einsum("mrp,mbrp->brp", shares, [tail.errors for tail in tails]), sum(t.years for t in tails))
-    by_model = np.array([_interval(tail.errors, tail.years) for tail in tails])
-    return {
-        "": level, "_lower": level + pooled[0], "_upper": level + pooled[1], "_by_model": each,
-        "_lower_by_model": each + by_model[:, 0], "_upper_by_model": each + by_model[:, 1],
-    }  # fmt: skip
+    errors = np.einsum("mrs,mbrs->brs", shares, [tail.errors for tail in tails])
+    return _with_interval(level, errors, sum(tail.years for tail in tails))
 
 
-def _interval(errors: NDArray, years: int) -> NDArray:
-    """The 90% interval about the estimate.
+def _with_interval(level: NDArray, errors: NDArray, years: int) -> NDArray:
+    """The level between the ends of its 90% interval.
 
     A short sample rarely holds the years that would show how heavy its tail is, so resampling
     understates the far side: with 30 years, intervals hold the 100-year level 75% of the time.
@@ -84,7 +84,7 @@ def _interval(errors: NDArray, years: int) -> NDArray:
     """
     ordered = in_order(errors)
     below, above = quantile(ordered, 0.05), quantile(ordered, 0.95)
-    return np.array([below, np.maximum(above, -below) * (1 + 25 / years)])
+    return np.array([level + below, level, level + np.maximum(above, -below) * (1 + 25 / years)])
 
 
 def exceedance(tails: Sequence[Tail], weights: NDArray, level: NDArray) -> NDArray:

@@ -89,11 +89,10 @@ def change_table(data: Scenario) -> Table:
 def event_table(data: Scenario) -> Table:
     names = [str(key)[len("yearly_p_") :] for key in data.extremes if str(key).startswith("yearly_p_")]
     periods = range(len(data.periods))
+    built_in = [event.name for event in PERCENTILE_EVENTS]
     rows = []
-    for name in [*PERCENTILE_EVENTS, *sorted(set(names) - set(PERCENTILE_EVENTS))]:
-        errors = data.chance(f"region_p_{name}_error")[:, 0] / np.sqrt(
-            data.held.sum() if name in PERCENTILE_EVENTS else 1
-        )
+    for name in [*built_in, *sorted(set(names) - set(built_in))]:
+        errors = data.chance(f"region_p_{name}_error")[:, 0] / np.sqrt(data.held.sum() if name in built_in else 1)
         meaning = data.extremes[f"p_{name}"].attrs["long_name"]
         rows.append([f"{name}: {meaning}", *(f"{_chance(data, name, p)} ± {errors[p]:.1f}" for p in periods)])
     drought = {name: data[f"region_drought_{name}"][..., 0] for name in ("probability", "duration", "severity")}

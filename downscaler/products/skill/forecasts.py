@@ -6,8 +6,9 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from downscaler.core.calendars import by_year
+from downscaler.core.calendars import by_year, calendar_month
 from downscaler.core.randomness import stream
+from downscaler.job import PERCENTILE_EVENTS
 from downscaler.products.extremes.thresholds import passes
 from downscaler.stats import scores
 from downscaler.stats.groups import area_mean
@@ -44,10 +45,10 @@ def reduce_members(members: NDArray, latent_mean: NDArray, latent_spread: NDArra
         "rank": scores.rank_share(ordered, observed, stream("ties", int(truth.months[0]))),
         **{f"coverage_{level}": scores.covered(ordered, observed, level / 100) for level in COVERAGES},
     }
-    for name, threshold in truth.thresholds.items():
-        above = name.startswith("wet")
-        fields[f"p_{name}"] = passes(members, threshold, above=above).sum(axis=0) / count
-        fields[f"is_{name}"] = passes(observed, threshold, above=above)
+    for event in PERCENTILE_EVENTS:
+        threshold = truth.thresholds[event.name]
+        fields[f"p_{event.name}"] = passes(members, threshold, above=event.above).sum(axis=0) / count
+        fields[f"is_{event.name}"] = passes(observed, threshold, above=event.above)
     known = np.isfinite(observed)
     reduced = xr.Dataset(
         {name: (("time", "site"), np.where(known, values, np.nan)) for name, values in fields.items()},
@@ -65,4 +66,4 @@ def reduce_members(members: NDArray, latent_mean: NDArray, latent_spread: NDArra
 
 def climatology_members(values: NDArray, months: NDArray, wanted: NDArray) -> NDArray:
     """[year, month, site]: the same calendar month in each training year."""
-    return by_year(values.astype(np.float32), months, np.nan)[:, wanted % 12]
+    return by_year(values.astype(np.float32), months, np.nan)[:, calendar_month(wanted)]

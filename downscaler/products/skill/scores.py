@@ -29,7 +29,7 @@ def _terms(forecast: xr.Dataset) -> dict[str, NDArray]:
         "median": (forecast["median"].values - y) ** 2, "mll": forecast["log_loss"].values,
         **{name: forecast[name].values for name in _AVERAGED},
     }  # fmt: skip
-    for name in PERCENTILE_EVENTS:
+    for name in (event.name for event in PERCENTILE_EVENTS):
         terms[f"frequency_{name}"] = forecast[f"is_{name}"].values
         terms[f"brier_{name}"] = (forecast[f"p_{name}"] - forecast[f"is_{name}"]).values ** 2
     return terms
@@ -94,7 +94,7 @@ def summarise(forecast: xr.Dataset, sites: Sites) -> dict[str, Any]:
     return scored(forecast) | {
         "seasons": {SEASONS[s]: scored(forecast.isel(time=seasons == s)) for s in np.unique(seasons)},
         "rank_histogram": (np.histogram(ranks, 10, (0, 1))[0] / len(ranks)).tolist(),
-        "reliability": {name: _reliability(forecast, name) for name in PERCENTILE_EVENTS},
+        "reliability": {event.name: _reliability(forecast, event.name) for event in PERCENTILE_EVENTS},
         "structure": structure(forecast["members"].values, forecast["time"].values, sites),
     }
 

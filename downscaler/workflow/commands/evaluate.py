@@ -2,6 +2,7 @@
 
 import json
 import time
+import uuid
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Unpack
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from downscaler.core.calendars import on_time_axis, within, year_of
 from downscaler.core.errors import InputError
 from downscaler.core.regions import Regions
+from downscaler.core.tasks import Tasks
 from downscaler.job import Job, Method
 from downscaler.model.methods.base import year_blocks
 from downscaler.products.extremes.thresholds import Thresholds
@@ -106,10 +108,9 @@ def score(session: Session, method: Method, masks: list[NDArray], folder: Folder
             model = fit(session, years, (int(years[0]), int(years[-1])), method)
             seconds += time.perf_counter() - started
             features = model.features.of_reanalysis(observations.predictors, record.months)
-            thresholds = Thresholds.fit(
-                model, Regions.whole(record.sites), (), session.workers.map("thresholds"), spi=False
-            )
-            at_sites = {name: values[:, :-1] for name, values in thresholds.monthly.items()}
+            tasks = Tasks("thresholds", uuid.uuid4().hex)
+            thresholds = Thresholds.fit(model, Regions.whole(record.sites), (), tasks, spi=False)
+            at_sites = session.workers.compute(thresholds).sites.monthly
             folds.append(Fold(model, record.during(~mask), record.during(mask), features.during(mask), at_sites))
             advance(1)
         array, axis, draws = _layout(session, masks)

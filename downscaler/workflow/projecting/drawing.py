@@ -11,8 +11,9 @@ from downscaler.core.arrays import Array
 from downscaler.core.calendars import on_time_axis
 from downscaler.core.errors import FitError
 from downscaler.model.members import Sampler
-from downscaler.products.extremes.tally import Counter
-from downscaler.products.extremes.years import YearTable
+from downscaler.products.extremes.blocks import YearlyProbabilities
+from downscaler.products.extremes.counting import Counter
+from downscaler.products.extremes.pooling import site_slices
 from downscaler.stores.cache import recall, remember
 from downscaler.stores.folder import Folder
 from downscaler.stores.publishing import RECEIPTS, checksum
@@ -20,8 +21,6 @@ from downscaler.workflow.projecting.preparing import sampler_of
 from downscaler.workflow.projecting.projection import Chunks, Projection
 from downscaler.workflow.reading.candidates import gcms_of
 from downscaler.workflow.session import Session
-
-_DRAWS_FOR_TAILS = 8  # per run; more add little, since they share its weather
 
 Copies = list[tuple[Folder, Chunks]]  # where a member was written before
 
@@ -36,13 +35,13 @@ class Block:
 @dataclass(frozen=True)
 class BlockSeries:
     series: Array  # [draw, month, region]
-    yearly: dict[str, Array]  # [year, region]
+    yearly: YearlyProbabilities
 
 
 @dataclass(frozen=True)
 class Drawn:
     chunks: Chunks
-    yearly: dict[str, NDArray]
+    yearly: YearlyProbabilities
     newly_drawn: int
 
 
@@ -91,21 +90,19 @@ def _draw(projection: Projection, block: Block) -> Drawn:
     """Bring a block's members into the store, drawing only those that were not written before."""
     layout, key, job = projection.layout, projection.tally_key(block.run, block.draws), projection.reader.job
     counted = recall(projection.work, f"{key}/series", BlockSeries)
-    counter = Counter(projection.thresholds, layout.regions, job.extremes, projection.model.calendar_months)
     members = _Members(projection, block)
+    counter = Counter(projection.thresholds, layout.regions, job.extremes, members.months)
     series = []
     for draw in block.draws:
         values = members.provide(draw, needed=counted is None)
         if counted is None:
-            table = YearTable.of(values, members.months, layout.regions)
-            counter.add(table, for_tails=draw < _DRAWS_FOR_TAILS)
-            series.append(on_time_axis(layout.regions.mean(values), members.months, layout.months))
+            series.append(on_time_axis(counter.add(values, draw), members.months, layout.months))
     if counted is None:
-        tally = counter.tally(projection.periods(block.run))
-        for number, places in enumerate(projection.place_slices):
-            remember(projection.work, f"{key}/{number}", tally.of_places(places))
-        written = slice(layout.years[0] - counter.first_year, layout.years[1] - counter.first_year + 1)
-        counted = BlockSeries(np.array(series), {n: p[written] for n, p in counter.yearly_probabilities().items()})
+        statistics = counter.statistics(projection.periods(block.run))
+        for number, sites in enumerate(site_slices(len(layout.sites))):
+            remember(projection.work, f"{key}/{number}", statistics.sites.select(sites))
+        remember(projection.work, f"{key}/regions", statistics.regions)
+        counted = BlockSeries(np.array(series), statistics.yearly)
         remember(projection.work, f"{key}/series", counted)  # last, so that it vouches for the others
     chunks = {name: crc for written_chunks in members.receipt.values() for name, crc in written_chunks.items()}
     for draw, values in zip(block.draws, counted.series, strict=True):

@@ -1,16 +1,18 @@
 """What every stage of a scenario's projection works from, and the keys under which their work is kept."""
 
+import uuid
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 from numpy.typing import NDArray
 
 from downscaler.core.calendars import Years
 from downscaler.core.regions import Regions
+from downscaler.core.tasks import Tasks
 from downscaler.inputs.catalog.runs import Run
 from downscaler.model.temperature import SiteTemperature
 from downscaler.model.trained import Model
-from downscaler.products.extremes.tally import MOST_DRAWS
+from downscaler.products.extremes.counting import MOST_DRAWS
 from downscaler.products.extremes.thresholds import Thresholds
 from downscaler.stores.cache import cached
 from downscaler.stores.folder import Folder
@@ -21,7 +23,6 @@ from downscaler.workflow.reading.gcm_runs import RunReader, drawn_years
 from downscaler.workflow.reading.plan import Plan
 from downscaler.workflow.session import Session
 
-_MOST_PLACES = 1024  # pooled in one task
 Chunks = dict[str, int]  # checksums by name
 
 
@@ -57,12 +58,6 @@ class Projection:
             for first in range(0, self.layout.draws, MOST_DRAWS)
         ]
 
-    @cached_property
-    def place_slices(self) -> list[slice]:
-        places = len(self.layout.sites) + len(self.layout.regions)
-        size = -(-places // max(2, -(-places // _MOST_PLACES)))
-        return [slice(first, first + size) for first in range(0, places, size)]
-
     def random_key(self, run: int) -> tuple[int, str, str]:
         return self.reader.job.ensemble.seed, self.runs[run].source_id, self.runs[run].variant_label
 
@@ -75,7 +70,8 @@ def set_up(
     regions_key = fingerprint(regions.names, fingerprint(regions.area.toarray().tobytes()))
     key = fingerprint(model_key, regions_key, job.extremes.events)
     with session.progress.stage("Simulating the present day"):
-        fit = partial(Thresholds.fit, model, regions, job.extremes.events, session.workers.map("thresholds"))
+        task = Thresholds.fit(model, regions, job.extremes.events, Tasks("thresholds", uuid.uuid4().hex))
+        fit = partial(session.workers.compute, task)
         thresholds = cached(session.cache, f"thresholds/{key}", Thresholds, fit)
     runs = tuple(item.run for item in plan.runs)
     run_keys = tuple(
