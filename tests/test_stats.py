@@ -1,3 +1,6 @@
+from dataclasses import astuple
+from itertools import combinations
+
 import numpy as np
 import pytest
 import scores.probability
@@ -9,7 +12,8 @@ from scipy import stats
 from downscaler.core.calendars import months_of
 from downscaler.stats.bma import bma_weights
 from downscaler.stats.cycles import mean_cycle
-from downscaler.stats.gev import GeneralisedNormal, Gev, weighted_moments
+from downscaler.stats.gev import GeneralisedNormal, Gev
+from downscaler.stats.l_moments import LMoments, weighted_moments
 from downscaler.stats.linear import leading_patterns, with_memory
 from downscaler.stats.scores import covered, crps, quantile
 from downscaler.stats.warp import Warp
@@ -98,10 +102,19 @@ def test_memory_is_autoregressive():
         )
 
 
+@given(seed=SEEDS, count=st.integers(3, 12))
+def test_l_moments_are_the_means_over_all_pairs_and_triples(seed, count):
+    values = np.random.default_rng(seed).gamma(2, 1, count)
+    scale = np.mean([(high - low) / 2 for low, high in combinations(sorted(values), 2)])
+    third = np.mean([(high - 2 * middle + low) / 3 for low, middle, high in combinations(sorted(values), 3)])
+    found = LMoments.of_sample(np.append(values, np.nan))
+    np.testing.assert_allclose(astuple(found), [values.mean(), scale, third / scale], atol=1e-9)
+
+
 @pytest.mark.parametrize("k", [-0.2, 0.0, 0.25])
 def test_the_gev_agrees_with_scipy(k):
     truth = stats.genextreme(k, 5, 2)
-    gev = Gev.of_moments(weighted_moments(truth.rvs((1, 200_000), random_state=0))[0])
+    gev = Gev.of_moments(LMoments.of_sample(truth.rvs(200_000, random_state=0)))
     assert gev.level(100) == pytest.approx(truth.isf(0.01), rel=0.015)
     assert gev.exceedance(truth.isf(0.05)) == pytest.approx(0.05, rel=0.04)
     assert gev.density(6.0) == pytest.approx(truth.pdf(6), rel=0.015)
@@ -110,7 +123,7 @@ def test_the_gev_agrees_with_scipy(k):
 @pytest.mark.parametrize("sign", [1, -1])
 def test_the_generalised_normal_is_scipys_lognormal(sign):
     truth = stats.lognorm(0.5, 3, 2)
-    fitted = GeneralisedNormal.of_moments(weighted_moments(sign * truth.rvs((1, 200_000), random_state=0))[0])
+    fitted = GeneralisedNormal.of_moments(LMoments.of_sample(sign * truth.rvs(200_000, random_state=0)))
     level = sign * truth.ppf(0.5 + 0.49 * sign)
     assert fitted.level(100) == pytest.approx(level, rel=0.01)
     assert fitted.exceedance(level) == pytest.approx(0.01, rel=0.1)

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from downscaler.core.randomness import stream
-from downscaler.stats.gev import Gev, weighted_moments
+from downscaler.stats.gev import Gev
+from downscaler.stats.l_moments import LMoments, weighted_moments
 
 METRICS = ("coordinates", "ard", "cholesky")
 LEAST_YEARS = 10  # of maxima at a gauge
@@ -93,20 +94,19 @@ class SpatialGev:
             own, others = column[np.isfinite(column)], np.delete(maxima, gauge, axis=1)
             gev = _drawn([(s.held_out_mean[[gauge]], s.held_out_spread[[gauge]]) for s in self.surfaces.values()])
             spatial.append(gev.density(own).mean(axis=0))
-            pooled.append(Gev.of_moments(weighted_moments(others[np.isfinite(others)][None])[0]).density(own))
+            pooled.append(Gev.of_moments(LMoments.of_sample(others)).density(own))
         scores = {"spatial GEV": spatial, "one GEV for all gauges": pooled}
         return {name: float(-np.log(np.concatenate(parts) + 1e-12).mean()) for name, parts in scores.items()}
 
 
-def _to_parameters(moments: NDArray) -> NDArray:
-    b0, b1, b2 = moments
-    return np.array([np.log(b0), np.log(2 * b1 / b0 - 1), (6 * b2 - 6 * b1 + b0) / (2 * b1 - b0)])
+def _to_parameters(weighted: NDArray) -> NDArray:
+    """The log mean, the log L-CV and the L-skewness, from [3, ...] probability-weighted moments."""
+    moments = LMoments.of_weighted(weighted)
+    return np.array([np.log(moments.mean), np.log(moments.scale / moments.mean), moments.skewness])
 
 
 def _drawn(normals: list[tuple[NDArray, NDArray]]) -> Gev:
     """[draw, point]. All points share the draws, so that the maps are smooth."""
     white = stream("spatial GEV").standard_normal((3, _DRAWS // 2, 1))
     log_mean, log_cv, skewness = (m + s * np.r_[w, -w] for (m, s), w in zip(normals, white, strict=True))
-    b0, spread = np.exp(log_mean), np.exp(log_mean + log_cv)
-    b1 = (spread + b0) / 2
-    return Gev.of_moments(np.array([b0, b1, (skewness * spread + 6 * b1 - b0) / 6]))
+    return Gev.of_moments(LMoments(np.exp(log_mean), np.exp(log_mean + log_cv), skewness))

@@ -15,7 +15,7 @@ from downscaler.products.extremes.quantities import (
 )
 from downscaler.products.extremes.tails import RETURN_PERIODS
 from downscaler.products.extremes.years import YearTable, rows_of
-from downscaler.stats.gev import weighted_moments
+from downscaler.stats.l_moments import LMoments
 
 
 def gcm_statistics(design: EnsembleDesign, runs: Sequence[tuple[NDArray, NDArray]]) -> dict[Quantity, NDArray]:
@@ -42,6 +42,5 @@ def gcm_statistics(design: EnsembleDesign, runs: Sequence[tuple[NDArray, NDArray
 
 
 def _return_levels(yearly: NDArray, extreme: YearlyExtreme) -> NDArray:
-    sample = extreme.sign * yearly[np.isfinite(yearly)]
-    fitted = extreme.distribution.of_moments(weighted_moments(sample[None])[0])
+    fitted = extreme.distribution.of_moments(LMoments.of_sample(extreme.sign * yearly))
     return np.maximum(extreme.sign * fitted.level(RETURN_PERIODS), 0)

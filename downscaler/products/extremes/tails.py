@@ -6,13 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from downscaler.stats.gev import GeneralisedNormal, Gev, weighted_moments
+from downscaler.stats.gev import GeneralisedNormal, Gev
+from downscaler.stats.l_moments import LMoments, weighted_moments
 from downscaler.stats.scores import in_order, quantile
 
 RETURN_PERIODS = np.array([2, 5, 10, 20, 50, 100, 200])
 TODAYS_PERIODS = np.array([20, 50, 100])
 LONGEST_RETURN_PERIOD = 10_000
 _RESAMPLES = 199
+_BISECTIONS = 16
 
 
 @dataclass(frozen=True)
@@ -27,16 +29,23 @@ class Tail:
     def fit(
         cls, runs: Sequence[NDArray], rng: np.random.Generator, kind: type[Gev | GeneralisedNormal] = Gev
     ) -> "Tail":
-        """`runs` are [draw, year, series], with the same number of draws."""
+        """By L-moments. `runs` are [draw, year, series], all finite and with the same number of draws.
+
+        A year is resampled with all its draws, through their mean influence on the moments.
+        """
         sample = np.concatenate(runs, axis=1)
         draws, years, series = sample.shape
         moments, influence = weighted_moments(np.ascontiguousarray(sample.reshape(-1, series).T))
+        fitted = kind.of_moments(LMoments.of_weighted(moments))
+
         by_year = influence.reshape(3, series, draws, years).mean(axis=2)
-        resampled = moments[:, None] + _resampling(runs, rng) @ by_year.swapaxes(1, 2)
-        fitted, others = kind.of_moments(moments), kind.of_moments(resampled[:, :, None])
-        others = kind(*(part.astype(np.float32) for part in vars(others).values()))
+        resampled = moments[:, None] + _resampling(runs, rng) @ by_year.swapaxes(1, 2)  # [3, resample, series]
+        refitted = kind.of_moments(LMoments.of_weighted(resampled[:, :, None]))
+        # Single precision halves the largest arrays of pooling.
+        refitted = kind(*(part.astype(np.float32) for part in (refitted.location, refitted.scale, refitted.k)))
         periods = RETURN_PERIODS[:, None]
-        return cls(fitted, others.level(periods.astype(np.float32)) - fitted.level(periods).astype(np.float32), years)
+        errors = refitted.level(periods.astype(np.float32)) - fitted.level(periods).astype(np.float32)
+        return cls(fitted, errors, years)
 
     def levels(self) -> NDArray:
         """[3, return period, series]: the lower end of the 90% interval, the level, and the upper end."""
@@ -47,21 +56,23 @@ def _resampling(runs: Sequence[NDArray], rng: np.random.Generator) -> NDArray:
     """[resample, year] weights: runs are drawn with replacement, then each drawn run's years."""
     lengths = [run.shape[1] for run in runs]
     times_drawn = rng.multinomial(len(runs), np.full(len(runs), 1 / len(runs)), _RESAMPLES)
-    counts = np.hstack([
+    by_run = [
         rng.multinomial(times * years, np.full(years, 1 / years))
         for times, years in zip(times_drawn.T, lengths, strict=True)
-    ])  # fmt: skip
+    ]
+    counts = np.hstack(by_run)
     return counts / counts.sum(axis=1, keepdims=True)
 
 
 def pooled_levels(tails: Sequence[Tail], weights: NDArray) -> NDArray:
     """The levels of the models' mixture, laid out as `Tail.levels` does.
 
+    The level x solves Σ w (1 - F(x)) = 1 / T, and lies between the models' own levels.
     The pooled interval holds the models fixed: their differences are the range, not the interval.
     """
     each = np.array([tail.fitted.level(RETURN_PERIODS[:, None]) for tail in tails])
     low, high = each.min(axis=0), each.max(axis=0)
-    for _ in range(16 if len(tails) > 1 else 0):
+    for _ in range(_BISECTIONS if len(tails) > 1 else 0):
         middle = (low + high) / 2
         too_low = exceedance(tails, weights, middle) > 1 / RETURN_PERIODS[:, None]
         low, high = np.where(too_low, middle, low), np.where(too_low, high, middle)
@@ -88,8 +99,10 @@ def _with_interval(level: NDArray, errors: NDArray, years: int) -> NDArray:
 
 
 def exceedance(tails: Sequence[Tail], weights: NDArray, level: NDArray) -> NDArray:
+    """Σ w (1 - F(x)): the mixture's yearly chance of passing levels [..., series]."""
     return np.tensordot(weights, [tail.fitted.exceedance(level) for tail in tails], 1)
 
 
 def return_period_of(tails: Sequence[Tail], weights: NDArray, level: NDArray) -> NDArray:
+    """In years. A level beyond the end of every tail has the longest."""
     return 1 / np.maximum(exceedance(tails, weights, level), 1 / LONGEST_RETURN_PERIOD)
