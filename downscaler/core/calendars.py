@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import xarray as xr
 from numpy.typing import NDArray
 
 Years = tuple[int, int]  # first and last, inclusive
@@ -10,6 +11,11 @@ Years = tuple[int, int]  # first and last, inclusive
 SEASONS = ("DJF", "MAM", "JJA", "SON")
 SEASON_OF_MONTH = np.array([0, 0, 1, 1, 1, 2, 2, 2, 3, 3, 3, 0])
 _MONTH_OF_1970 = 12 * 1970
+
+
+def month_at(year: Any, number: Any = 1) -> Any:
+    """The month with this number, 1 for January, in this year."""
+    return 12 * year + number - 1
 
 
 def calendar_month(months: Any) -> Any:
@@ -43,7 +49,8 @@ def month_of(dates: NDArray) -> NDArray[np.int64]:
 
 
 def days_in(months: NDArray) -> NDArray[np.float64]:
-    return (first_days(months + 1) - first_days(months)) / np.timedelta64(1, "D")
+    """The length of each month in the Gregorian calendar."""
+    return xr.DataArray(first_days(months)).dt.days_in_month.values.astype(float)
 
 
 def label(month: int) -> str:

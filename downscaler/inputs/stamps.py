@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import cached_property
 
 import cftime
@@ -10,24 +11,43 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from downscaler.core.calendars import days_in, first_days, label, month_of
+from downscaler.core.calendars import days_in, first_days, label, month_at, month_of
 from downscaler.core.errors import InputError
 
 TIME_NAMES = ("time", "valid_time", "date", "t")
 LEAST_SHARE_OF_MONTH = 0.9  # a month with fewer of its steps is missing
+_EPOCH = "1970-01-01"
+_DAY = np.timedelta64(1, "D")
+_LONGEST_MONTH = 31.0  # days
 
 
 @dataclass(frozen=True)
 class Stamps:
+    """Where each step of a source lies. Days are those of the source's own calendar."""
+
     months: NDArray[np.int64]  # [step]
-    days: NDArray[np.float64]  # [step]: 31 × month + the days into it, so alike in all calendars
-    days_in_month: NDArray[np.float64]  # [step], in the source's own calendar
+    days: NDArray[np.float64]  # [step], since 1970
+    days_into_month: NDArray[np.float64]  # [step]; with `months`, it tells a date in any calendar
+    days_in_month: NDArray[np.float64]  # [step]
     known_step: float | None = None  # days; for a file of a single step
 
     @classmethod
     def of_dates(cls, dates: NDArray[np.datetime64]) -> "Stamps":
         months = month_of(dates)
-        return cls(months, 31 * months + (dates - first_days(months)) / np.timedelta64(1, "D"), days_in(months))
+        days = (dates - np.datetime64(_EPOCH)) / _DAY
+        return cls(months, days, (dates - first_days(months)) / _DAY, days_in(months))
+
+    @classmethod
+    def of_numbers(cls, numbers: NDArray, units: str, calendar: str) -> "Stamps":
+        """From a CF time axis."""
+        dates = cftime.num2date(numbers, units, calendar)
+        months = np.array([month_at(date.year, date.month) for date in dates], dtype=np.int64)
+        _, firsts, of_step = np.unique(months, return_index=True, return_inverse=True)
+        starts = np.array([date.replace(day=1, hour=0, minute=0, second=0, microsecond=0) for date in dates[firsts]])
+        lengths = np.array([start.daysinmonth for start in starts], dtype=float)
+        epoch = cftime.num2date(0, f"days since {_EPOCH}", calendar)
+        days, start_days = (((some - epoch) / timedelta(days=1)).astype(float) for some in (dates, starts))
+        return cls(months, days, days - start_days[of_step], lengths[of_step])
 
     @cached_property
     def step_days(self) -> float:
@@ -35,7 +55,7 @@ class Stamps:
 
     @property
     def is_monthly(self) -> bool:
-        return self.step_days > 27
+        return is_monthly(self.step_days)
 
     @property
     def steps_in_month(self) -> NDArray[np.float64]:
@@ -76,8 +96,14 @@ def repeated_step(month: int, where: str) -> InputError:
 
 
 def typical_step(days: NDArray) -> float:
+    """The median gap between distinct stamps, in days. A lone stamp stands for a month."""
     steps = np.diff(np.unique(days))
-    return float(np.median(steps)) if len(steps) else 31.0
+    return float(np.median(steps)) if len(steps) else _LONGEST_MONTH
+
+
+def is_monthly(step_days: float) -> bool:
+    """Whether steps of this length are months, of which the shortest has 28 days."""
+    return step_days > 27
 
 
 def whole_months(means: NDArray, share: NDArray | None) -> NDArray:
@@ -110,23 +136,17 @@ def read_stamps(dataset: xr.Dataset, name: str, *, ends_step: bool, where: str) 
             return Stamps.of_dates(first + np.floor(numbers).astype(int))
         if " since " not in units:
             return Stamps.of_dates(pd.to_datetime(numbers.astype(str), format="%Y%m%d").values)
-        stamps = _decode(numbers, units, calendar)
+        stamps = Stamps.of_numbers(numbers, units, calendar)
         if ends_step and bounds is None and stamps.step_days < 0.99:
-            stamps = _decode(numbers - np.diff(np.unique(numbers)).min() / 2, units, calendar)
+            half_step = np.diff(np.unique(numbers)).min() / 2
+            stamps = Stamps.of_numbers(numbers - half_step, units, calendar)
     except (ValueError, TypeError, OverflowError) as error:
         raise InputError(
             f"{where}: the time axis '{name}' (units '{units}') cannot be read as dates. "
             "Give it CF units such as 'days since 1850-01-01'."
         ) from error
-    if bounds is not None and np.ptp(_decode(bounds.transpose(name, ...).values[0], units, calendar).days) > 35:
-        raise InputError(f"{where}: each step spans more than a month. Supply monthly values.")
+    if bounds is not None:
+        first_step = Stamps.of_numbers(bounds.transpose(name, ...).values[0], units, calendar)
+        if np.ptp(first_step.days) > 35:
+            raise InputError(f"{where}: each step spans more than a month. Supply monthly values.")
     return stamps
-
-
-def _decode(numbers: NDArray, units: str, calendar: str) -> Stamps:
-    dates = cftime.num2date(numbers, units, calendar)
-    months = np.array([12 * date.year + date.month - 1 for date in dates], dtype=np.int64)
-    _, firsts, inverse = np.unique(months, return_index=True, return_inverse=True)
-    lengths = np.array([dates[first].daysinmonth for first in firsts], dtype=float)
-    days = [date.day - 1 + date.hour / 24 + date.minute / 1440 for date in dates]
-    return Stamps(months, 31 * months + np.array(days), lengths[inverse])

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from downscaler.core.calendars import first_days, label
+from downscaler.core.calendars import calendar_month, first_days, label, year_of
 from downscaler.core.variables import GRAVITY, VARIABLES, height_of_level
 from downscaler.inputs.gridded.derived import dew_point
 from downscaler.sample.world import Climate, orography
@@ -98,7 +98,7 @@ def write_cmip6(folder: Path, gcm: Gcm, member: str, climate: Climate, variable:
         values = climate.field(variable, lat[:, None], lon) / (86400 if variable == "pr" else 1)
     units = "days since 1850-01-01"
     starts = [
-        cftime.datetime(m // 12, m % 12 + 1, 1, calendar=gcm.calendar)
+        cftime.datetime(year_of(m), calendar_month(m) + 1, 1, calendar=gcm.calendar)
         for m in range(climate.months[0], climate.months[-1] + 2)
     ]
     edges = cftime.date2num(starts, units, gcm.calendar).astype(float)

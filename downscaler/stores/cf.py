@@ -33,23 +33,25 @@ TEMPERATURE = {
     "cell_methods": "time: mean",
 }
 GENERATED = "Generated sample data, not observations or climate projections."
-_EPOCH = np.datetime64("1850-01-01")
+_TIME_ENCODING = {"units": "days since 1850-01-01", "calendar": "standard", "dtype": "float64"}
+_TIME_CODER = xr.coders.CFDatetimeCoder(time_unit="s")  # nanoseconds end in 2262
 _LIBRARIES = ("downscaler", "numpy", "scipy", "xarray", "zarr", "gpflow", "tensorflow", "xesmf", "distributed")
 _SECRETS = re.compile(r"(?<=://)[^/\s\"@]+@|(?<=[^\s\"])\?[\w-]+=[^\s\"]*")  # in URLs
 
 
 def time_axis(months: NDArray) -> xr.Dataset:
-    edges = (first_days(np.c_[months, months + 1]) - _EPOCH) / np.timedelta64(1, "D")
+    """Each month's first day and its bounds, encoded as CF numbers."""
+    dates = first_days(np.c_[months, months + 1])
+    edges = _TIME_CODER.encode(xr.Variable(("time", "bnds"), dates, encoding=_TIME_ENCODING))
     attrs = {
         "standard_name": "time",
         "long_name": "time",
         "axis": "T",
         "bounds": "time_bnds",
-        "units": "days since 1850-01-01",
         "units_metadata": "leap_seconds: none",
-        "calendar": "standard",
+        **edges.attrs,
     }
-    return xr.Dataset(coords={"time": ("time", edges[:, 0], attrs), "time_bnds": (("time", "bnds"), edges)})
+    return xr.Dataset(coords={"time": ("time", edges.values[:, 0], attrs), "time_bnds": (edges.dims, edges.values)})
 
 
 def labels(dim: str, texts: Sequence[str], long_name: str, **attrs: str) -> xr.Variable:
@@ -156,4 +158,4 @@ def read_array(store: Folder, name: str) -> NDArray:
 
 
 def months_in(dataset: xr.Dataset) -> NDArray:
-    return month_of(_EPOCH + dataset["time"].values.astype("timedelta64[D]"))
+    return month_of(_TIME_CODER.decode(dataset["time"].variable).values)

@@ -109,6 +109,22 @@ def test_a_month_split_between_daily_files_is_whole(tmp_path, cuts):
     np.testing.assert_allclose(read_field(paths, PR)[:, 0, 0], [16, 15, 16], rtol=1e-5)
 
 
+def test_the_end_of_february_is_no_gap(tmp_path):
+    days = pd.date_range("2001-02-01", "2001-03-31")
+    parts = [days[:27], days[27:29], days[29:]]  # the second holds 28 February and 1 March
+    paths = [grid_file(tmp_path / f"{n}.nc", 2, units="mm", time=part) for n, part in enumerate(parts)]
+    np.testing.assert_allclose(read_field(paths, PR)[:, 0, 0], [2, 2], rtol=1e-6)
+
+
+def test_the_same_days_in_two_calendars_overlap(tmp_path):
+    paths = []
+    for value, calendar in enumerate(["standard", "noleap"], start=1):
+        days = xr.date_range("2001-01-01", periods=31, calendar=calendar, use_cftime=True)
+        paths.append(grid_file(tmp_path / f"{calendar}.nc", value, time=days))
+    with pytest.raises(InputError, match="disagree on pr in 2001-01"):
+        read_field(paths, PR)
+
+
 def test_overlapping_files_must_agree(tmp_path):
     first, same, other = (grid_file(tmp_path / f"{name}.nc", value) for name, value in (("a", 1), ("b", 1), ("c", 2)))
     assert len(read_field([first, same], PR)) == 12

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from downscaler.core.calendars import first_days
+from downscaler.core.calendars import first_days, month_at
 from downscaler.core.errors import InputError
 from downscaler.inputs.gauges.headings import DATE_KEYS, DAY_KEYS, MONTH_KEYS, YEAR_KEYS
 from downscaler.inputs.gauges.tables import Table
@@ -79,13 +79,13 @@ def _from_numbers(text: pd.Series, path: str) -> NDArray[np.datetime64]:
     if not share.any():
         raise InputError(f"{path}: the dates are whole years. Supply monthly or finer values.")
     if text.str.fullmatch(r"\d{4}\.(0[1-9]|1[0-2]?)").all():  # 2000.01 to 2000.12
-        dates = first_days(12 * years + np.round(100 * share).astype(int) - 1)
+        dates = first_days(month_at(years, np.round(100 * share).astype(int)))
     elif np.median(np.diff(np.unique(known))) > 0.06:
         # The margin puts a rounded start of month, such as 2000.083, into February.
         dates = first_days(np.floor(12 * known + 0.15).astype(int))
     else:
-        start = first_days(12 * years)
-        dates = start + (first_days(12 * years + 12) - start) * (share + 1e-4)
+        start, end = first_days(month_at(years)), first_days(month_at(years + 1))
+        dates = start + (end - start) * (share + 1e-4)
         dates = dates.astype("datetime64[D]").astype("datetime64[s]")
     return np.where(np.isnan(numbers), np.datetime64("NaT"), dates)
 

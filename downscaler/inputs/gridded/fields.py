@@ -14,7 +14,7 @@ from downscaler.inputs.files import open_datasets
 from downscaler.inputs.gridded.join import Piece, join
 from downscaler.inputs.gridded.monthly import read_monthly
 from downscaler.inputs.gridded.request import Request
-from downscaler.inputs.stamps import time_dimension, typical_step
+from downscaler.inputs.stamps import is_monthly, time_dimension, typical_step
 
 LEVEL_NAMES = ("plev", "level", "pressure_level", "lev", "isobaricinhpa")
 
@@ -45,8 +45,10 @@ def read_field(paths: Sequence[str], request: Request, contents: Contents | None
             f"{', '.join(sorted(others)) or 'nothing'}. Add a file that holds it, or give its name in "
             "the file with `name:`."
         )
-    step = typical_step(np.concatenate([piece.field.days for piece in pieces]))
-    if step < 27 and not request.step_days and any(len(piece.field.days) == 1 for piece in pieces):
+    # A file of a single step does not say how long that is; the files together do.
+    days = [piece.field.stamps.days for piece in pieces]
+    step = typical_step(np.concatenate(days))
+    if not is_monthly(step) and not request.step_days and min(map(len, days)) == 1:
         return read_field(paths, replace(request, step_days=step), contents)
     return join(pieces, str(request))
 

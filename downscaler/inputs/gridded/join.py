@@ -70,7 +70,7 @@ def _with_whole_months(pieces: Sequence[Piece]) -> list[Piece]:
         if field.share is None:
             continue
         for month, means, share in zip(field.months, field.values, field.share, strict=True):
-            days = set(field.days[field.days // 31 == month].round(4))
+            days = set(field.stamps.days_into_month[field.stamps.months == month].round(4))
             if not any(days & seen for *_, seen in parts[month]):
                 parts[month].append((means, share, days))
     for (means, share, _), *others in (split for split in parts.values() if len(split) > 1):

@@ -24,7 +24,7 @@ class Monthly:
     values: NDArray  # [month, row, column]
     area: Area
     share: NDArray | None  # of each month that has values; None for monthly data
-    days: NDArray  # the file's stamps
+    stamps: Stamps  # of the file's own steps
 
 
 def read_monthly(dataset: xr.Dataset, array: xr.DataArray, request: Request, where: str) -> Monthly:
@@ -64,7 +64,7 @@ def read_monthly(dataset: xr.Dataset, array: xr.DataArray, request: Request, whe
             values = units.convert(values, request.variable, stated, where)
         else:
             if ecmwf and not stamps.is_monthly:
-                values = _hourly_amounts(values, stamps.days[steps])
+                values = _hourly_amounts(values, stamps.days_into_month[steps])
             values *= factor[steps, None, None]
         _, means[start : start + per_read], covered = stamps.average(values, steps)
         if share is not None:
@@ -74,7 +74,7 @@ def read_monthly(dataset: xr.Dataset, array: xr.DataArray, request: Request, whe
     if is_pr:
         units.require_clear_metres(means, stated, stamps, ecmwf=ecmwf, where=where)
         means = units.checked_precipitation(means, where, share)
-    return Monthly(wanted, means, area, share, stamps.days)
+    return Monthly(wanted, means, area, share, stamps)
 
 
 def _require_no_other_axes(array: xr.DataArray, known: tuple, where: str) -> None:
