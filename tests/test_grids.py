@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
 import xarray as xr
+from scipy.interpolate import RegularGridInterpolator
 
 from downscaler import InputError
 from downscaler.core.sites import Sites
 from downscaler.grids.coarse import CoarseGrid
 from downscaler.grids.regrid import coarsen
-from downscaler.grids.terrain import terrain_at
+from downscaler.grids.terrain import at_sites, terrain_at
 from downscaler.grids.weights import regridder_for
 from downscaler.inputs.gridded.fields import read_field
 from downscaler.inputs.gridded.request import Request
@@ -91,6 +92,27 @@ def test_cached_weights_are_not_used_for_another_grid_of_the_same_shape(tmp_path
     values = np.arange(6.0)
     here, there = (grid_file(tmp_path / f"{n}.nc", values, lat=(30.5, 31.5), lon=69.5 + n / 2 + values) for n in (0, 1))
     assert [coarse(path, (30, 32, 70, 72))[0, 0] for path in (here, there, here)] == pytest.approx([1.5, 1, 1.5])
+
+
+def test_both_users_of_bilinear_weights_match_scipy():
+    rng, grid = np.random.default_rng(0), CoarseGrid(Box(lat=(30, 38), lon=(-6, 6)).extent, 2)
+    values, lat, lon = rng.random((4, 6)), rng.uniform(30, 38, 7), rng.uniform(-6, 6, 9)
+    sites = Sites.of_grid(np.sort(lat), np.sort(lon) % 360)
+    inward = np.c_[sites.lat.clip(31, 37), ((sites.lon + 180) % 360 - 180).clip(-5, 5)]
+    expected = RegularGridInterpolator(([31, 33, 35, 37], [-5, -3, -1, 1, 3, 5]), values)(inward)
+    weights = grid.interpolation(sites.lat, sites.lon, np.arange(24))
+    np.testing.assert_allclose(weights @ values.ravel(), expected, atol=1e-8)
+    field = xr.DataArray(values, [("lat", grid.lat), ("lon", grid.lon)], attrs={"credits": {"a": {}}})
+    np.testing.assert_allclose(at_sites(field, sites), expected)
+
+
+def test_a_missing_cell_leaves_its_weight_to_the_others():
+    grid = CoarseGrid(Box(lat=(0, 4), lon=(0, 4)).extent, 2)
+    # A quarter of the way from the south-western centre, the weights are 9, 3, 3 and 1 sixteenths.
+    weights = grid.interpolation(np.array([1.5, 9]), np.array([1.5, 2.5]), np.array([0, 1, 3]))
+    np.testing.assert_allclose(weights.toarray(), [[9 / 13, 3 / 13, 1 / 13], [0, 0, 1]], atol=1e-8)
+    field = xr.DataArray([[1, 2], [np.nan, 4]], [("lat", grid.lat), ("lon", grid.lon)], attrs={"credits": {"a": {}}})
+    assert at_sites(field, Sites.of_grid(np.array([1.5]), np.array([1.5]))) == pytest.approx(19 / 13)
 
 
 def test_terrain_of_a_plane():

@@ -8,7 +8,10 @@ from scipy import sparse
 
 from downscaler.core.geometry import Extent, wrap
 from downscaler.core.sites import Sites
+from downscaler.grids.bilinear import bilinear_weights
 from downscaler.job import Job
+
+_FALLBACK_WEIGHT = 1e-9  # counts only where a point has no other
 
 
 @dataclass(frozen=True)
@@ -68,18 +71,27 @@ class CoarseGrid:
         return rows * len(self.lon) + columns
 
     def interpolation(self, lat: NDArray, lon: NDArray, cells: NDArray) -> sparse.csr_array:
-        """[point, len(cells)] bilinear weights among these cells, constant beyond their centres."""
+        """[point, len(cells)] bilinear weights among these cells only, scaled to sum to one.
+
+        A point with none of them around it, or a whole cell beyond the grid's centres, takes the nearest.
+        """
         from scipy.spatial import KDTree
 
-        centres = np.column_stack(self.centres)[cells] / self.resolution
-        points = np.c_[lat, wrap(lon, self.lon.mean())] / self.resolution
-        # The four cells around a point are among its nine nearest.
-        nearest = KDTree(centres).query(points, list(range(1, min(9, len(cells)) + 1)))[1]
-        weights = np.maximum(1 - np.abs(points[:, None] - centres[nearest]), 0).prod(axis=2)
-        weights[:, 0] += 1e-9
-        weights /= weights.sum(axis=1, keepdims=True)
-        point, rank = np.nonzero(weights)
-        return sparse.csr_array((weights[point, rank], (point, nearest[point, rank])), (len(points), len(cells)))
+        lon = wrap(lon, self.lon.mean())
+        beyond = np.maximum(_distance_beyond(self.lat, lat), _distance_beyond(self.lon, lon))
+        weights = bilinear_weights(self.lat, self.lon, lat, lon)[:, cells]
+        weights = weights * (beyond < self.resolution)[:, None]
+        centres = KDTree(np.column_stack(self.centres)[cells] / self.resolution)
+        # How the tree breaks a tie depends on k, and saved models were fitted with nine.
+        _, neighbours = centres.query(np.c_[lat, lon] / self.resolution, k=range(1, min(9, len(cells)) + 1))
+        nearest = neighbours[:, 0]
+        fallback = np.full(len(lat), _FALLBACK_WEIGHT)
+        weights = weights + sparse.csr_array((fallback, (np.arange(len(lat)), nearest)), weights.shape)
+        return sparse.csr_array(weights / weights.sum(axis=1)[:, None])
+
+
+def _distance_beyond(centres: NDArray, positions: NDArray) -> NDArray:
+    return np.abs(positions - np.clip(positions, centres[0], centres[-1]))
 
 
 def coarse_grid_over(sites: Sites, job: Job) -> CoarseGrid:

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from downscaler.core.errors import InputError
 from downscaler.core.geometry import EARTH_RADIUS, Extent, wrap
 from downscaler.core.sites import Sites
+from downscaler.grids.bilinear import bilinear_weights
 from downscaler.grids.weights import source_edges
 from downscaler.inputs.files import expand
 from downscaler.inputs.gridded.fields import list_paths, read_field
@@ -14,24 +15,29 @@ from downscaler.inputs.gridded.request import Request
 
 
 def at_sites(field: xr.DataArray, sites: Sites) -> NDArray:
-    """[..., lat, lon] to [..., site], bilinearly among the cells that have values."""
+    """[..., lat, lon] to [..., site], bilinearly among the cells that have values.
+
+    With w the bilinear weights, a site has Σ w f / Σ w over the cells where f is known, and NaN if there is none.
+    """
     where = list_paths(list(field.attrs["credits"]))
     if field["lat"].ndim != 1:
         raise InputError(f"{where}: a curvilinear grid cannot be read off at the sites. Remap it first.")
     lon = wrap(sites.lon, float(field["lon"].mean()))
-    places, outside = [], np.zeros(len(sites), dtype=bool)
-    for axis, position, edges in zip(("lat", "lon"), (sites.lat, lon), source_edges(field), strict=True):
+    outside = np.zeros(len(sites), dtype=bool)
+    for position, edges in zip((sites.lat, lon), source_edges(field), strict=True):
         outside |= (position < edges[0] - 1e-3) | (position > edges[-1] + 1e-3)
-        exact = np.interp(position, field[axis].values, np.arange(field.sizes[axis]))
-        places.append([(np.floor(exact).astype(int), 1 - exact % 1), (np.ceil(exact).astype(int), exact % 1)])
-    corners = [
-        (field.values[..., row, column], north * east + 1e-12) for row, north in places[0] for column, east in places[1]
-    ]
-    total = sum(np.isfinite(values) * weight for values, weight in corners)
-    outside |= np.reshape(total == 0, (-1, len(sites))).all(axis=0)
+    weights = bilinear_weights(field["lat"].values, field["lon"].values, sites.lat, lon)
+    # A few gauges touch little of a fine grid, so only those cells are copied.
+    cells = np.unique(weights.indices)
+    rows, columns = np.unravel_index(cells, field.shape[-2:])
+    values = field.values[..., rows, columns].reshape(-1, len(cells))
+    to_sites, known = weights[:, cells].T, np.isfinite(values)
+    total = known @ to_sites
+    outside |= (total == 0).all(axis=0)
     if outside.any():
         raise InputError(f"{where}: leaves {outside.sum()} of {len(sites)} sites uncovered. Supply a larger area.")
-    return sum(np.nan_to_num(values) * weight for values, weight in corners) / np.where(total > 0, total, np.nan)
+    means = np.where(known, values, 0) @ to_sites / np.where(total > 0, total, np.nan)
+    return np.ascontiguousarray(means).reshape(*field.shape[:-2], len(sites))
 
 
 def terrain_at(orography: xr.DataArray, sites: Sites) -> dict[str, NDArray]:

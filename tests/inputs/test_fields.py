@@ -132,6 +132,14 @@ def test_overlapping_files_must_agree(tmp_path):
         read_field([first, other], PR)
 
 
+def test_a_packed_copy_agrees_with_its_original(tmp_path):
+    values = np.random.default_rng(0).gamma(4, 1, (12, 2, 3))
+    plain = grid_file(tmp_path / "plain.nc", values)
+    packing = {"dtype": "int16", "scale_factor": 200 / 65534, "add_offset": 100, "_FillValue": -32768}
+    xr.load_dataset(plain).to_netcdf(tmp_path / "packed.nc", encoding={"pr": packing})
+    np.testing.assert_array_equal(read_field([plain, str(tmp_path / "packed.nc")], PR), values)
+
+
 def test_one_file_of_a_record_in_other_units_is_refused(tmp_path):
     paths = [
         grid_file(tmp_path / f"{year}.nc", 3e-3 if year == 2001 else 3, time=cf_months("noleap", start=f"{year}-01-01"))

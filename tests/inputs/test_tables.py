@@ -134,6 +134,29 @@ def test_metres_are_totals_unless_they_may_be_era5s_per_day(tmp_path):
     np.testing.assert_allclose(read(tmp_path, small.to_csv(index=False), units="m/month").values, rates / 30)
 
 
+def read_all(folder, units=None, **tables):
+    (folder / "stations.csv").write_text(STATIONS)
+    paths = [str(folder / f"{name}.csv") for name in tables]
+    for path, table in zip(paths, tables.values(), strict=True):
+        table.to_csv(path, index=False)
+    return read_record(paths, job.Target(paths=paths, units=units, stations=str(folder / "stations.csv")), None, None)
+
+
+def test_tables_that_overlap_in_other_units_agree(tmp_path):
+    early = LONG[LONG["date"] < "2001-06"].rename(columns={"precip": "precip (mm)"})
+    late = LONG.assign(precip=LONG["precip"] / 10)[LONG["date"] > "2000-06"].rename(columns={"precip": "precip (cm)"})
+    np.testing.assert_allclose(read_all(tmp_path, early=early, late=late).values, TOTALS / days_in(MONTHS)[:, None])
+
+
+def test_a_tenth_of_a_millimetre_at_a_dry_gauge_is_a_disagreement(tmp_path):
+    original = WIDE.assign(**{"007": 30 * WIDE["007"], "B": (WIDE["B"] / 10).round(1)})
+    retyped, gap = original.copy(), original.copy()
+    retyped.loc[2, "B"] += 0.1
+    gap.loc[2, "B"] = np.nan
+    with pytest.raises(InputError, match=r"original\.csv and .*retyped\.csv disagree on B in 2000-03"):
+        read_all(tmp_path, "mm", gap=gap, original=original, retyped=retyped)
+
+
 def test_a_gauge_may_be_called_max(tmp_path):
     text = LONG[["station", "date", "precip"]].to_csv(index=False)
     assert read(tmp_path, text.replace("B", "Max"), STATIONS.replace("B", "Max")).sites.names == ("007", "Max")

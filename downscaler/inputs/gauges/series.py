@@ -9,11 +9,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from downscaler import job
-from downscaler.core.calendars import label
 from downscaler.core.errors import InputError
 from downscaler.inputs import units
 from downscaler.inputs.gauges import stations
 from downscaler.inputs.gauges.readings import Readings, read_readings
+from downscaler.inputs.overlap import Part, overlay, value_range
 from downscaler.inputs.stamps import Stamps, whole_months
 
 
@@ -43,7 +43,8 @@ def read_series(paths: Sequence[str], target: job.Target) -> tuple[NDArray, NDAr
         places.append(readings.positions)
     positions = stations.one_position_each(pd.concat(places).rename_axis("station").reset_index(), paths[0])
     months, positions = reduce(np.union1d, (block.months for block in blocks)), positions.sort_index()
-    values = _joined(blocks, months, positions.index)
+    names = positions.index
+    values = overlay([_as_part(block, names) for block in blocks], months, len(names), lambda site: names[site])
     rows, columns = (np.isfinite(values).any(axis=axis) for axis in (1, 0))
     if not rows.any():
         raise InputError(f"{paths[0]}: holds no whole month of precipitation. Check its values.")
@@ -67,22 +68,7 @@ def _blocks(readings: Readings, stated: str, path: str) -> Iterator[_Block]:
         )
 
 
-def _joined(blocks: list[_Block], months: NDArray, names: pd.Index) -> NDArray:
-    """Files may overlap where they agree."""
-    values = np.full((len(months), len(names)), np.nan)
-    for number, block in enumerate(blocks):
-        sites = names.get_indexer(block.sites)
-        place = np.ix_(np.searchsorted(months, block.months), sites)
-        new = block.values
-        if number:
-            known = values[place]
-            if (clash := np.abs(known - new) > 0).any():
-                month, site = np.argwhere(clash)[0]
-                earlier = next(b for b in blocks if block.sites[site] in b.sites and block.months[month] in b.months)
-                raise InputError(
-                    f"{earlier.path} and {block.path} disagree on {block.sites[site]} in "
-                    f"{label(block.months[month])}. Keep only one of them."
-                )
-            new = np.fmax(known, new)
-        values[place] = new
-    return values
+def _as_part(block: _Block, names: pd.Index) -> Part:
+    """Each gauge is held to its own range, so that a wet one does not excuse a dry one's errors."""
+    places = names.get_indexer(block.sites)
+    return Part(block.path, block.months, places, block.values, value_range(block.values, axis=0))

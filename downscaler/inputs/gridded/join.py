@@ -8,10 +8,11 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from downscaler.core.calendars import calendar_month, label
+from downscaler.core.calendars import calendar_month
 from downscaler.core.errors import InputError
 from downscaler.core.variables import LARGEST_PRECIPITATION_RATIO
 from downscaler.inputs.gridded.monthly import Monthly
+from downscaler.inputs.overlap import Part, overlay, value_range
 from downscaler.inputs.stamps import whole_months
 from downscaler.stats.groups import area_mean
 
@@ -31,8 +32,9 @@ def join(pieces: Sequence[Piece], quantity: str) -> xr.DataArray:
     if (np.diff(months) > 0).all():
         values = np.concatenate([piece.field.values for piece in pieces]) if len(pieces) > 1 else first.values
     else:
-        months = np.unique(months)
-        values = _overlaid(pieces, months, quantity)
+        months, cells = np.unique(months), np.arange(np.prod(first.area.shape))
+        parts = [_as_part(piece, cells) for piece in pieces]
+        values = overlay(parts, months, len(cells), lambda _: quantity).reshape(-1, *first.area.shape)
     if quantity == "pr" and len(pieces) > 1:
         _require_alike_amounts(pieces)
     if not (held := ~np.isnan(values).all(axis=(1, 2))).all():
@@ -41,24 +43,9 @@ def join(pieces: Sequence[Piece], quantity: str) -> xr.DataArray:
     return xr.DataArray(values, {**first.area.coords, "time": months}, ("time", *first.area.dims), attrs=attrs)
 
 
-def _overlaid(pieces: Sequence[Piece], months: NDArray, quantity: str) -> NDArray:
-    values = np.full((len(months), *pieces[0].field.values.shape[1:]), np.nan)
-    origin = np.zeros(len(months), dtype=int)
-    for number, piece in enumerate(pieces):
-        rows = np.searchsorted(months, piece.field.months)
-        known, new = values[rows], piece.field.values
-        # Files packed into 16 bits with different scales agree only this far.
-        spread = np.nanmax(new, initial=-np.inf) - np.nanmin(new, initial=np.inf)
-        differs = (np.abs(known - new) > 1e-3 * max(spread, 1e-3)).any(axis=(1, 2))
-        if differs.any():
-            row = rows[differs][0]
-            raise InputError(
-                f"{pieces[origin[row]].path} and {piece.path} disagree on {quantity} in "
-                f"{label(months[row])}. Keep only one of them."
-            )
-        values[rows] = np.where(np.isnan(known), new, known)
-        origin[rows] = number
-    return values
+def _as_part(piece: Piece, cells: NDArray) -> Part:
+    values = piece.field.values.reshape(-1, len(cells))
+    return Part(piece.path, piece.field.months, cells, values, value_range(values))
 
 
 def _with_whole_months(pieces: Sequence[Piece]) -> list[Piece]:
