@@ -8,8 +8,8 @@ import xarray as xr
 from werkzeug import Request, Response
 
 from downscaler.core.calendars import first_days
+from downscaler.core.formulas import dew_point
 from downscaler.core.variables import GRAVITY, VARIABLES
-from downscaler.inputs.gridded.derived import dew_point
 from downscaler.sample.layouts import LABEL
 from downscaler.sample.world import Climate, orography
 from tests.helpers import WebServer

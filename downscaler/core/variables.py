@@ -1,12 +1,28 @@
-"""The variables that can be read: their other names, their units and their believable sizes."""
+"""The variables that can be read, and how each behaves.
+
+To add one, add its entry to `VARIABLES`. If it is computed from others, put its formula in `formulas.py`.
+"""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
+
+from numpy.typing import NDArray
+
+from downscaler.core import formulas
 
 GRAVITY = 9.80665  # m s-2
 
 PRECIPITATION, TEMPERATURE = "pr", "tas"  # the variables that are written
+
+
+@dataclass(frozen=True)
+class Derived:
+    """How to compute a variable where a source lacks it."""
+
+    formula: Callable[..., NDArray]
+    parts: tuple[str, ...]  # the formula's arguments, each read from files in its own `units`
 
 
 @dataclass(frozen=True)
@@ -16,20 +32,36 @@ class Variable:
     aliases: tuple[str, ...]  # in ERA5, NCEP and common gridded products
     believable: tuple[float, float]  # range of the mean over a file
     cds_name: str = ""  # in the Copernicus store
-    standard_name: str = ""
+    standard_name: str = ""  # CF's, by which it is found under any name
     transform: Literal["none", "log", "warp"] = "none"  # towards a Gaussian; `warp` is the target's Box-Cox
     change: Literal["difference", "ratio"] = "difference"  # how two climates of it compare
-    aggregation: Literal["mean", "sum"] = "mean"  # `sum` for a rate, which files may give as totals per step
+    aggregation: Literal["mean", "sum"] = "mean"  # `sum` for water that falls, which files may give as totals
     rises_as_a_whole: bool = False  # warming lifts the whole field, and its pattern is the weather
+    is_level_height: bool = False  # the height of its pressure level, so that its size tells the level
+    equivalent: tuple[str, float] | None = None  # units of another dimension, and how many make one of `units`
+    derived: Derived | None = None
+
+    def __post_init__(self) -> None:
+        if self.accumulates and self.units != "mm/day":
+            raise ValueError(f"a variable that is summed is held in mm/day, not {self.units}")
+
+    @property
+    def accumulates(self) -> bool:
+        return self.aggregation == "sum"
+
+    @property
+    def may_be_negative(self) -> bool:
+        """In a file, where a temperature may be in Celsius."""
+        return self.believable[0] < 0 or self.units == "K"
 
 
-_PR_ALIASES = ("tp", "precip", "prcp", "precipitation", "prate", "pre", "rr", "ppt", "rain", "rainfall", "mtpr",
-               "avg_tprate")  # fmt: skip
+_PRECIPITATION_IN_ERA5 = ("tp", "mtpr", "avg_tprate")
+_GEOPOTENTIAL = ("m2 s-2", GRAVITY)
 VARIABLES = {
-    "pr": Variable(
+    PRECIPITATION: Variable(
         "surface",
         "mm/day",
-        _PR_ALIASES,
+        (*_PRECIPITATION_IN_ERA5, "precip", "prcp", "precipitation", "prate", "pre", "rr", "ppt", "rain", "rainfall"),
         (0.0, 2000.0),
         "total_precipitation",
         "precipitation_flux",
@@ -37,18 +69,42 @@ VARIABLES = {
         change="ratio",
         aggregation="sum",
     ),
-    "tas": Variable("surface", "K", ("t2m", "2t", "air", "tmp"), (190, 325), "2m_temperature"),
-    "tdps": Variable("surface", "K", ("d2m", "2d"), (170, 310), "2m_dewpoint_temperature"),
+    TEMPERATURE: Variable("surface", "K", ("t2m", "2t", "air", "tmp"), (190, 325), "2m_temperature"),
+    # CMIP6's usual monthly table has no dew point.
+    "tdps": Variable(
+        "surface",
+        "K",
+        ("d2m", "2d"),
+        (170, 310),
+        "2m_dewpoint_temperature",
+        derived=Derived(formulas.dew_point, ("huss", "ps")),
+    ),
     "ts": Variable("surface", "K", ("skt", "sst"), (190, 330), "skin_temperature"),
     "prw": Variable(
-        "surface", "kg m-2", ("tcwv", "pr_wtr"), (0.1, 85), "total_column_water_vapour", transform="log", change="ratio"
+        "surface",
+        "kg m-2",
+        ("tcwv", "pr_wtr"),
+        (0.1, 85),
+        "total_column_water_vapour",
+        transform="log",
+        change="ratio",
+        equivalent=("mm", 1),
     ),
     "psl": Variable("surface", "Pa", ("msl", "slp"), (94e3, 107e3), "mean_sea_level_pressure"),
     "ps": Variable("surface", "Pa", ("sp", "pres"), (40e3, 107e3), "surface_pressure"),
     "huss": Variable("surface", "kg/kg", ("sh2",), (1e-6, 0.035), transform="log", change="ratio"),
     "uas": Variable("surface", "m/s", ("u10",), (-25, 25), "10m_u_component_of_wind"),
     "vas": Variable("surface", "m/s", ("v10",), (-25, 25), "10m_v_component_of_wind"),
-    "zg": Variable("level", "m", ("z", "hgt", "gh"), (-500, 50e3), "geopotential", rises_as_a_whole=True),
+    "zg": Variable(
+        "level",
+        "m",
+        ("z", "hgt", "gh"),
+        (-500, 50e3),
+        "geopotential",
+        rises_as_a_whole=True,
+        is_level_height=True,
+        equivalent=_GEOPOTENTIAL,
+    ),
     "ta": Variable("level", "K", ("t", "air"), (170, 325), "temperature"),
     "hus": Variable(
         "level", "kg/kg", ("q", "shum"), (1e-7, 0.035), "specific_humidity", transform="log", change="ratio"
@@ -57,9 +113,11 @@ VARIABLES = {
     "va": Variable("level", "m/s", ("v", "vwnd"), (-50, 50), "v_component_of_wind"),
     "factor": Variable("factor", "1", (), (0.02, 50)),
     "sftlf": Variable("static", "1", ("lsm", "land", "mask", "land_mask", "landmask"), (0, 100), "land_sea_mask"),
-    "orog": Variable("static", "m", ("z", "hgt", "elevation", "elev", "dem"), (-500, 7000), "geopotential"),
+    "orog": Variable(
+        "static", "m", ("z", "hgt", "elevation", "elev", "dem"), (-500, 7000), "geopotential", equivalent=_GEOPOTENTIAL
+    ),
 }
-DERIVED_FROM = {"tdps": ("huss", "ps")}  # CMIP6's monthly output has no dew point
+DERIVED_FROM = {name: variable.derived.parts for name, variable in VARIABLES.items() if variable.derived}
 # How far two accounts of the same precipitation may differ. Models are often three times too
 # wet over mountains; centimetres read as millimetres are a factor of ten.
 LARGEST_PRECIPITATION_RATIO = 6.0
@@ -72,19 +130,35 @@ def of_kind(*kinds: str) -> list[str]:
 def names_of(variable: str) -> set[str]:
     """Every lower-case name under which a file may hold the variable."""
     entry = VARIABLES[variable]
-    long_name = () if variable == "orog" else (entry.cds_name,)
-    return {variable, *entry.aliases, *long_name} - {""}
+    names = {variable.lower(), *entry.aliases, entry.cds_name} - {""}
+    # The Copernicus store's "geopotential" is orography too, but a file of that name holds levels.
+    return names - {other.cds_name for other in _others_on_levels(variable)}
+
+
+def has_namesake_on_levels(variable: str) -> bool:
+    """Whether one of its names also means a variable on pressure levels, as NCEP's `air` and ERA5's `z` do."""
+    aliases = set(VARIABLES[variable].aliases)
+    return any(aliases & set(other.aliases) for other in _others_on_levels(variable))
+
+
+def _others_on_levels(variable: str) -> list[Variable]:
+    return [VARIABLES[name] for name in of_kind("level") if name != variable]
 
 
 def height_of_level(level_hpa: float) -> float:
-    """Height in metres of a pressure level in the standard atmosphere."""
+    """Height in metres of a pressure level p, in hPa, in the International Standard Atmosphere.
+
+    Up to the tropopause (226.3 hPa, 11 km), z = 44331 (1 - (p / 1013.25)^0.19026). Above it the
+    air is taken as isothermal: z = 11000 + 6342 ln(226.3 / p).
+    """
     if level_hpa >= 226.3:
         return 44331 * (1 - (level_hpa / 1013.25) ** 0.19026)
     return 11000 + 6342 * math.log(226.3 / level_hpa)
 
 
 def believable_range(variable: str, level_hpa: float | None) -> tuple[float, float]:
-    if variable == "zg" and level_hpa:
+    """The least and the greatest mean over a file that its units can explain."""
+    if VARIABLES[variable].is_level_height and level_hpa:
         height = height_of_level(level_hpa)
         return 0.87 * height - 300, 1.07 * height + 150
     return VARIABLES[variable].believable

@@ -10,6 +10,7 @@ from downscaler.core.calendars import calendar_month, describe, year_of
 from downscaler.core.errors import InputError
 from downscaler.core.geometry import Extent
 from downscaler.core.sites import Sites
+from downscaler.core.variables import PRECIPITATION
 from downscaler.inputs import outlines
 from downscaler.inputs.credits import Credits
 from downscaler.inputs.files import expand, is_table
@@ -83,7 +84,7 @@ def read_record(paths: list[str], target: job.Target, box: Extent | None, years:
         sites = Sites.of_positions(positions)
         order = np.argsort(sites.index)
         return Record(months, values.take(order, axis=1), sites.subset(order), {path: {} for path in paths})
-    field = read_field(paths, Request("pr", box=box, years=years, units=target.units, name=target.name))
+    field = read_field(paths, Request(PRECIPITATION, box=box, years=years, units=target.units, name=target.name))
     sites = Sites.of_grid(field["lat"].values, field["lon"].values)
     return Record(field["time"].values, sites.from_frame(field.values), sites, field.attrs["credits"])
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from downscaler.core.errors import InputError
-from downscaler.core.variables import GRAVITY, VARIABLES
+from downscaler.core.variables import VARIABLES
 from downscaler.inputs.stamps import Stamps
 
 MISSING_CODES = np.array(
@@ -47,10 +47,10 @@ def _parse(units: str, where: str) -> Any:
 
 def mask_missing_codes(values: NDArray, variable: str) -> NDArray:
     """Turn the codes that files use without declaring them into NaN."""
-    codes = MISSING_CODES
-    if VARIABLES[variable].believable[0] < 0 or VARIABLES[variable].units == "K":
+    codes, definition = MISSING_CODES, VARIABLES[variable]
+    if definition.may_be_negative:
         codes = codes[codes <= -999]  # -9 is a real wind speed, and a real temperature in Celsius
-    if variable == "pr":
+    if definition.accumulates:
         codes = np.concatenate([codes, NO_PRECIPITATION_CODES])
     lowest, highest = (extreme.reduce(values, axis=None, initial=0) for extreme in (np.fmin, np.fmax))
     if max(-lowest, highest) <= 1e19 and not ((lowest - 0.1 < codes) & (codes < highest + 0.1)).any():
@@ -61,15 +61,16 @@ def mask_missing_codes(values: NDArray, variable: str) -> NDArray:
 
 
 def convert(values: NDArray, variable: str, units: str, where: str) -> NDArray:
-    """Any variable but precipitation, in the units of `VARIABLES`."""
-    source, target = _parse(units, where), _quantity(VARIABLES[variable].units)
-    if variable in ("zg", "orog") and source.check("[length]**2 / [time]**2"):
-        return values * source.m_as("m2 s-2") / GRAVITY
-    if variable == "prw" and source.check("[length]"):
-        return values * source.m_as("mm")
+    """In the variable's own units. One that accumulates needs `precipitation_factor` instead."""
+    definition = VARIABLES[variable]
+    source, target = _parse(units, where), _quantity(definition.units)
+    if definition.equivalent:
+        other_units, per_unit = definition.equivalent
+        if source.is_compatible_with(other_units):
+            return values * source.m_as(other_units) / per_unit
     if not source.is_compatible_with(target):
         raise InputError(
-            f"{where}: '{units}' cannot be converted to {VARIABLES[variable].units}. "
+            f"{where}: '{units}' cannot be converted to {definition.units}. "
             "Give the right units in the job with `units:`."
         )
     return type(source)(values, source.units).m_as(target.units)

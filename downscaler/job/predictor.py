@@ -5,11 +5,11 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from downscaler.core.geometry import Extent
-from downscaler.core.variables import of_kind
+from downscaler.core.variables import PRECIPITATION, of_kind
 from downscaler.job.box import Box
 from downscaler.job.section import Count, Section
 
-COARSE_PR = ("pr", "pr local")  # the labels of coarse precipitation at the sites
+COARSE_PR = (PRECIPITATION, f"{PRECIPITATION} local")  # the labels of coarse precipitation at the sites
 _SURFACE, _ON_LEVELS = of_kind("surface"), of_kind("level")
 
 

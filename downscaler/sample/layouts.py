@@ -10,8 +10,8 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from downscaler.core.calendars import calendar_month, first_days, label, year_of
-from downscaler.core.variables import GRAVITY, VARIABLES, height_of_level
-from downscaler.inputs.gridded.derived import dew_point
+from downscaler.core.formulas import dew_point
+from downscaler.core.variables import GRAVITY, PRECIPITATION, VARIABLES, height_of_level
 from downscaler.sample.world import Climate, orography
 
 LABEL = {"generated": "true", "title": "Generated sample data from downscaler; not real"}
@@ -23,7 +23,7 @@ _ERA5 = {  # name, units and grid spacing
     "tas": ("t2m", "K", 0.5), "tdps": ("d2m", "K", 0.5), "prw": ("tcwv", "kg m**-2", 0.5),
     "ts": ("skt", "K", 2), "psl": ("msl", "Pa", 2), "zg": ("z", "m**2 s**-2", 2),
 }  # fmt: skip
-_CMIP_UNITS = {"pr": "kg m-2 s-1", "huss": "1"}
+_CMIP_UNITS = {PRECIPITATION: "kg m-2 s-1", "huss": "1"}
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ def write_cmip6(folder: Path, gcm: Gcm, member: str, climate: Climate, variable:
         )
         coords = {"plev": ("plev", 100 * np.array(LEVELS) + 1e-8, {"units": "Pa"})} | coords
     else:
-        values = climate.field(variable, lat[:, None], lon) / (86400 if variable == "pr" else 1)
+        values = climate.field(variable, lat[:, None], lon) / (86400 if variable == PRECIPITATION else 1)
     units = "days since 1850-01-01"
     starts = [
         cftime.datetime(year_of(m), calendar_month(m) + 1, 1, calendar=gcm.calendar)

@@ -15,7 +15,7 @@ from scipy.special import ndtr
 
 from downscaler.core.calendars import calendar_month
 from downscaler.core.randomness import stream
-from downscaler.core.variables import height_of_level
+from downscaler.core.variables import PRECIPITATION, height_of_level
 from downscaler.stats.linear import with_memory
 
 WARMING_BY_2100 = {"ssp126": 1.0, "ssp245": 2.3, "ssp370": 3.7, "ssp585": 5.0}  # K above 2000
@@ -105,7 +105,7 @@ class Climate:
 
     def field(self, variable: str, lat: NDArray, lon: NDArray, level: float = 0) -> NDArray:
         """[month, lat, lon] in the product's units."""
-        if variable == "pr":
+        if variable == PRECIPITATION:
             return self.precipitation(lat, lon)
         height, wet, summer = orography(lat, lon), self.weather(lat, lon), self._season(7)
         noise = self._white(f"{variable}{level}", 1, 1)

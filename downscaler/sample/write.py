@@ -11,11 +11,12 @@ import xarray as xr
 
 from downscaler.core.calendars import Years, days_in, label, months_of
 from downscaler.core.randomness import stream
+from downscaler.core.variables import PRECIPITATION, TEMPERATURE
 from downscaler.sample.layouts import Gcm, write_cmip6, write_era5
 from downscaler.sample.world import Climate, orography
 
 OBSERVED_YEARS, MODEL_YEARS = (1980, 2019), (1970, 2100)
-ALL_VARIABLES = ("pr", "tas", "prw", "zg", "huss", "ps", "ts", "psl")
+ALL_VARIABLES = (PRECIPITATION, TEMPERATURE, "prw", "zg", "huss", "ps", "ts", "psl")
 GCMS = (
     Gcm(
         "Generated-A",

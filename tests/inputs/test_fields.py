@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 from downscaler import InputError
 from downscaler.core.calendars import months_of
+from downscaler.core.formulas import dew_point
 from downscaler.core.geometry import Extent
 from downscaler.grids.coarse import CoarseGrid
 from downscaler.grids.regrid import coarsen
 from downscaler.inputs import files
-from downscaler.inputs.gridded.derived import dew_point
 from downscaler.inputs.gridded.fields import read_field
 from downscaler.inputs.gridded.request import Request
 from downscaler.job import Predictor
@@ -61,6 +61,27 @@ def test_january_is_2_mm_a_day(tmp_path, name, units, value):
 def test_wrong_units_are_refused(tmp_path, variable, units, value, message):
     with pytest.raises(InputError, match=f"a.nc, variable '{variable}'.*{message}"):
         read_field([grid_file(tmp_path / "a.nc", value, name=variable, units=units)], Request(variable))
+
+
+@pytest.mark.parametrize(
+    ("request_", "name", "units", "value", "expected"),
+    [
+        (Request("zg", level=500), "z", "m**2 s**-2", 9.80665 * 5600, 5600),
+        (Request("orog"), "z", "m2/s2", 9.80665 * 800, 800),
+        (Request("prw"), "tcwv", "cm", 2.5, 25),
+    ],
+)
+def test_units_of_another_dimension(tmp_path, request_, name, units, value, expected):
+    path = grid_file(tmp_path / "a.nc", value, name=name, units=units)
+    np.testing.assert_allclose(read_field([path], request_), expected)
+
+
+def test_air_on_a_pressure_level_is_not_the_air_at_the_surface(tmp_path):
+    path = grid_file(tmp_path / "a.nc", 270, name="air", units="K")
+    xr.load_dataset(path).assign_coords(level=850).to_netcdf(path)
+    np.testing.assert_allclose(read_field([path], Request("ta", level=850)), 270)
+    with pytest.raises(InputError, match="found no tas"):
+        read_field([path], Request("tas"))
 
 
 def test_minus_nine_degrees_is_no_missing_code(tmp_path):

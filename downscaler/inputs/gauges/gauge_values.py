@@ -5,6 +5,7 @@ import pandas as pd
 
 from downscaler.core.errors import InputError
 from downscaler.core.sites import Sites
+from downscaler.core.variables import PRECIPITATION
 from downscaler.core.words import suggest
 from downscaler.inputs.gauges import stations
 from downscaler.inputs.gauges.dates import MONTH_NUMBERS
@@ -22,6 +23,7 @@ def read_column(path: str, name: str, crs: str | None) -> tuple[Sites, np.ndarra
         raise InputError(f"{path}: has no column '{name}'. {suggest(name, table.headings)}")
     if positions.index.has_duplicates:
         raise InputError(f"{path}: lists a gauge twice. Keep one row for each.")
+    # Like a height, the column may be negative, so -9 is no code.
     return Sites.of_positions(positions), mask_missing_codes(table.numbers([heading]).T, "orog")
 
 
@@ -38,4 +40,4 @@ def read_yearly(path: str, stations_path: str, crs: str | None) -> tuple[Sites, 
     if (repeated := pd.Index(years).duplicated()).any():
         raise table.refuse(year, repeated, "stands twice. Keep one row for each year.")
     positions = stations.Stations.read(stations_path, crs).locate(list(map(gauge_of, ids)), path)
-    return Sites.of_positions(positions), mask_missing_codes(table.numbers(ids), "pr")
+    return Sites.of_positions(positions), mask_missing_codes(table.numbers(ids), PRECIPITATION)

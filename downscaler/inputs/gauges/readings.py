@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from downscaler import job
 from downscaler.core.calendars import month_of
 from downscaler.core.errors import InputError
-from downscaler.core.variables import names_of
+from downscaler.core.variables import PRECIPITATION, names_of
 from downscaler.core.words import suggest
 from downscaler.inputs.gauges import stations
 from downscaler.inputs.gauges.dates import MONTH_NUMBERS, read_dates
@@ -30,7 +30,7 @@ from downscaler.inputs.gauges.tables import Table
 from downscaler.inputs.stamps import repeated_step
 from downscaler.inputs.units import mask_missing_codes
 
-_VALUE_KEYS = (*sorted(names_of("pr")), "value", "p")
+_VALUE_KEYS = (*sorted(names_of(PRECIPITATION)), "value", "p")
 _NOTE_KEYS = ("remarks", "remark", "notes", "note", "comments", "comment", "flag", "flags")
 _PLACE_KEYS = STATION_KEYS + NORTH_KEYS + EAST_KEYS + HEIGHT_KEYS
 
@@ -84,7 +84,7 @@ def read_readings(path: str, target: job.Target, known: stations.Stations | None
     else:
         site, positions = _sites_of_rows(table, station, axes, target, known)
         columns = [_value_column(table, target, columns)]
-    value = mask_missing_codes(table.numbers(columns).T.ravel(), "pr")
+    value = mask_missing_codes(table.numbers(columns).T.ravel(), PRECIPITATION)
     # Two spellings can mean one site.
     site, positions = pd.factorize(positions.index)[0].take(site), positions[~positions.index.duplicated()]
     return Readings(dates, positions, date, site, value, key_of(columns[0]), _shared_units(columns))

@@ -8,7 +8,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from downscaler.core.errors import InputError
-from downscaler.core.variables import VARIABLES, believable_range, names_of
+from downscaler.core.variables import believable_range, has_namesake_on_levels, names_of
 from downscaler.inputs.credits import credit_of
 from downscaler.inputs.files import open_datasets
 from downscaler.inputs.gridded.join import Piece, join
@@ -50,7 +50,7 @@ def read_field(paths: Sequence[str], request: Request, contents: Contents | None
     step = typical_step(np.concatenate(days))
     if not is_monthly(step) and not request.step_days and min(map(len, days)) == 1:
         return read_field(paths, replace(request, step_days=step), contents)
-    return join(pieces, str(request))
+    return join(pieces, request)
 
 
 def list_paths(paths: Sequence[str]) -> str:
@@ -66,7 +66,7 @@ def _name_in(held: dict[str, str], request: Request) -> str | None:
     wanted = {request.name.lower()} if request.name else names_of(request.variable)
     matches = [name for name in held if name.lower() in wanted]
     if not request.name:
-        matches += [name for name in held if held[name] == (VARIABLES[request.variable].standard_name or None)]
+        matches += [name for name in held if held[name] == (request.definition.standard_name or None)]
     return next(iter(matches), None)
 
 
@@ -84,7 +84,7 @@ def _piece(dataset: xr.Dataset, request: Request, path: str) -> Piece | None:
 def _is_orography(array: xr.DataArray, request: Request) -> bool:
     """ERA5 calls it `z` too, and over a plateau it is as high as 850 hPa."""
     time = time_dimension(array)
-    return request.variable == "zg" and "level" not in array.attrs and array.sizes.get(time, 1) == 1
+    return request.definition.is_level_height and "level" not in array.attrs and array.sizes.get(time, 1) == 1
 
 
 def _at_level(array: xr.DataArray, request: Request) -> xr.DataArray | None:
@@ -93,7 +93,7 @@ def _at_level(array: xr.DataArray, request: Request) -> xr.DataArray | None:
     if name is None:
         return array
     if request.level is None:
-        return None if array[name].size > 1 or request.variable in ("tas", "orog") else array
+        return None if array[name].size > 1 or has_namesake_on_levels(request.variable) else array
     levels = np.atleast_1d(array[name].values).astype(float)
     in_pascals = array[name].attrs.get("units") == "Pa" or levels.max() > 1100
     found = np.flatnonzero(np.abs(levels / (100 if in_pascals else 1) - request.level) < 0.01)
@@ -110,10 +110,10 @@ def _is_believable(values: NDArray, request: Request, where: str, *, level_known
     low, high = believable_range(request.variable, request.level)
     if not values.size or low <= values.mean() <= high:
         return True
-    if request.variable == "zg" and not level_known and not request.units:
+    if request.definition.is_level_height and not level_known and not request.units:
         return False
     raise InputError(
         f"{where}: the mean of {request} is {values.mean():.4g} "
-        f"{VARIABLES[request.variable].units}, outside the believable {low:.4g} to {high:.4g}. "
+        f"{request.definition.units}, outside the believable {low:.4g} to {high:.4g}. "
         "The stated units or level are wrong: correct the file, or set `units:`."
     )

@@ -12,6 +12,7 @@ from downscaler.core.calendars import calendar_month
 from downscaler.core.errors import InputError
 from downscaler.core.variables import LARGEST_PRECIPITATION_RATIO
 from downscaler.inputs.gridded.monthly import Monthly
+from downscaler.inputs.gridded.request import Request
 from downscaler.inputs.overlap import Part, overlay, value_range
 from downscaler.inputs.stamps import whole_months
 from downscaler.stats.groups import area_mean
@@ -24,7 +25,7 @@ class Piece:
     field: Monthly
 
 
-def join(pieces: Sequence[Piece], quantity: str) -> xr.DataArray:
+def join(pieces: Sequence[Piece], request: Request) -> xr.DataArray:
     """One record, without wholly empty months. Files may overlap where they agree."""
     pieces = _with_whole_months(pieces)
     first = pieces[0].field
@@ -34,9 +35,9 @@ def join(pieces: Sequence[Piece], quantity: str) -> xr.DataArray:
     else:
         months, cells = np.unique(months), np.arange(np.prod(first.area.shape))
         parts = [_as_part(piece, cells) for piece in pieces]
-        values = overlay(parts, months, len(cells), lambda _: quantity).reshape(-1, *first.area.shape)
-    if quantity == "pr" and len(pieces) > 1:
-        _require_alike_amounts(pieces)
+        values = overlay(parts, months, len(cells), lambda _: str(request)).reshape(-1, *first.area.shape)
+    if request.definition.accumulates and len(pieces) > 1:
+        _require_alike_amounts(pieces, request)
     if not (held := ~np.isnan(values).all(axis=(1, 2))).all():
         months, values = months[held], values[held]
     attrs = {"lone_widths": first.area.lone_widths, "credits": {piece.path: piece.credit for piece in pieces}}
@@ -79,7 +80,7 @@ def _require_same_grid(first: Piece, other: Piece) -> None:
             )
 
 
-def _require_alike_amounts(pieces: Sequence[Piece]) -> None:
+def _require_alike_amounts(pieces: Sequence[Piece], request: Request) -> None:
     """Precipitation has no narrow believable range, so each file is held against the others."""
     cells = np.ones(np.prod(pieces[0].field.values.shape[1:]))
     amounts = np.concatenate([area_mean(piece.field.values.reshape(-1, len(cells)), cells) for piece in pieces])
@@ -94,6 +95,6 @@ def _require_alike_amounts(pieces: Sequence[Piece]) -> None:
         ratio = found / expected if expected > 0.2 * count else 1.0
         if not 1 / limit < ratio < limit:
             raise InputError(
-                f"{piece.path}: its pr is {ratio:.3g} times that of the record's other files. "
+                f"{piece.path}: its {request} is {ratio:.3g} times that of the record's other files. "
                 "One of them is not in the units it states: correct or remove it."
             )

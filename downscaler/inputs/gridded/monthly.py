@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from downscaler.core.calendars import within
 from downscaler.core.errors import InputError
-from downscaler.core.variables import VARIABLES
 from downscaler.inputs import units
 from downscaler.inputs.gridded.request import Request
 from downscaler.inputs.gridded.space import Area, area_within
@@ -31,8 +30,7 @@ def read_monthly(dataset: xr.Dataset, array: xr.DataArray, request: Request, whe
     stated = request.units or array.attrs.get("units")
     if not stated:
         raise InputError(
-            f"{where}: the file gives no units. "
-            f"Add them to the job, for instance `units: {VARIABLES[request.variable].units}`."
+            f"{where}: the file gives no units. Add them to the job, for instance `units: {request.definition.units}`."
         )
     ecmwf = units.is_ecmwf(str(array.name), stated)
     array, time = _with_time(array, dataset, static=request.is_static, where=where)
@@ -52,8 +50,8 @@ def read_monthly(dataset: xr.Dataset, array: xr.DataArray, request: Request, whe
             f"{MOST_VALUES:,} values that one field may hold. Set a smaller `region:` or `box:`, "
             "or give `init` an --outline."
         )
-    is_pr = request.variable == "pr"
-    factor = units.precipitation_factor(stated, stamps, ecmwf=ecmwf, where=where) if is_pr else None
+    accumulates = request.definition.accumulates
+    factor = units.precipitation_factor(stated, stamps, ecmwf=ecmwf, where=where) if accumulates else None
     means = np.empty((len(wanted), *area.shape))
     share = None if stamps.is_monthly else np.empty(means.shape, dtype=np.float32)
     per_read = max(1, int(_VALUES_PER_READ / np.prod(area.shape) / stamps.steps_in_month.max()))
@@ -71,7 +69,7 @@ def read_monthly(dataset: xr.Dataset, array: xr.DataArray, request: Request, whe
             share[start : start + per_read] = covered
     if share is not None:
         means[share == 0] = np.nan
-    if is_pr:
+    if accumulates:
         units.require_clear_metres(means, stated, stamps, ecmwf=ecmwf, where=where)
         means = units.checked_precipitation(means, where, share)
     return Monthly(wanted, means, area, share, stamps)

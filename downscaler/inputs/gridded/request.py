@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from downscaler.core.calendars import Years
 from downscaler.core.geometry import Extent
-from downscaler.core.variables import VARIABLES
+from downscaler.core.variables import VARIABLES, Variable
 
 
 @dataclass(frozen=True)
@@ -18,8 +18,12 @@ class Request:
     step_days: float | None = None  # found by `read_field` for files of one day or hour each
 
     @property
+    def definition(self) -> Variable:
+        return VARIABLES[self.variable]
+
+    @property
     def is_static(self) -> bool:
-        return VARIABLES[self.variable].kind == "static"
+        return self.definition.kind == "static"
 
     def __str__(self) -> str:
         return self.variable + (f" at {self.level:g} hPa" if self.level else "")

@@ -12,7 +12,7 @@ import numpy as np
 
 from downscaler.core.errors import InputError, RunError
 from downscaler.core.geometry import Extent, wrap
-from downscaler.core.variables import VARIABLES
+from downscaler.core.variables import DERIVED_FROM, PRECIPITATION, TEMPERATURE, VARIABLES
 from downscaler.grids.coarse import CoarseGrid
 from downscaler.inputs import outlines
 from downscaler.inputs.files import is_remote, is_table, open_datasets
@@ -58,24 +58,26 @@ def downloads_for(job: Job) -> Iterator[Download]:
         (p for p in job.target.paths if "*" in p and Path(p).parent == Path(pattern).parent and not is_table(p)), None
     )
     coarse_grid = CoarseGrid(_extent(job, fetched=target is not None), job.reanalysis.resolution)
-    boxes: dict[tuple[str, float | None], list[Extent]] = {("pr", None): [coarse_grid.whole_cells]} if target else {}
+    boxes: dict[tuple[str, float | None], list[Extent]] = (
+        {(PRECIPITATION, None): [coarse_grid.whole_cells]} if target else {}
+    )
     if job.gcms and job.ensemble.temperature:
-        boxes["tas", None] = [coarse_grid.whole_cells]
+        boxes[TEMPERATURE, None] = [coarse_grid.whole_cells]
     for source in (s for predictor in job.predictors if not predictor.path for s in sources_of(predictor, coarse_grid)):
-        boxes.setdefault((source.variable, source.level), []).append(source.grid.whole_cells)
+        for variable in _held_by_era5(source.variable):
+            level = source.level if VARIABLES[variable].kind == "level" else None
+            boxes.setdefault((variable, level), []).append(source.grid.whole_cells)
     lead = -(-max(predictor.lag for predictor in job.predictors) // 12)
     years = np.unique([year - back for year in job.periods.fitted for back in range(lead + 1)])
     for (variable, level), areas in boxes.items():
-        if not VARIABLES[variable].cds_name:
-            raise InputError(f"ERA5 has no {variable}. Use tdps, or give the predictor a `path:`.")
         for block in np.unique(years // _YEARS_PER_FILE):
             part = years[years // _YEARS_PER_FILE == block]
             name = f"{variable}{f'{level:g}' if level else ''}_{block * _YEARS_PER_FILE}s"
-            path = _named(target if variable == "pr" and target else pattern, name)
+            path = _named(target if variable == PRECIPITATION and target else pattern, name)
             if (
-                variable == "pr"
+                variable == PRECIPITATION
                 and not fnmatch(str(path), pattern)
-                and any(p.variable == "pr" and p.box for p in job.predictors)
+                and any(p.variable == PRECIPITATION and p.box for p in job.predictors)
             ):
                 raise InputError(f"{path}: `reanalysis.paths` must match the target's files too.")
             yield _download(path, VARIABLES[variable].cds_name, level, part.tolist(), range(1, 13), areas)
@@ -90,6 +92,16 @@ def downloads_for(job: Job) -> Iterator[Download]:
             *(a for (_, level), some in boxes.items() if level for a in some),
         ]
         yield _download(Path(orography), "geopotential", None, [int(years[-1])], range(1, 2), areas)
+
+
+def _held_by_era5(variable: str) -> tuple[str, ...]:
+    """The variable itself, or else the parts from which it is derived."""
+    names = (variable,) if VARIABLES[variable].cds_name else DERIVED_FROM.get(variable, (variable,))
+    if all(VARIABLES[name].cds_name for name in names):
+        return names
+    related = [name for name, parts in DERIVED_FROM.items() if variable in parts and VARIABLES[name].cds_name]
+    instead = " or ".join(related) or "another variable"
+    raise InputError(f"ERA5 has no {variable}. Use {instead}, or give the predictor a `path:`.")
 
 
 def _extent(job: Job, *, fetched: bool) -> Extent:

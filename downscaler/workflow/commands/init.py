@@ -12,6 +12,7 @@ from downscaler import job
 from downscaler.core.calendars import Years, year_of
 from downscaler.core.errors import InputError
 from downscaler.core.geometry import Extent
+from downscaler.core.variables import PRECIPITATION
 from downscaler.inputs.catalog.opening import open_catalog
 from downscaler.inputs.catalog.runs import search, select_runs, values_in
 from downscaler.inputs.files import expand, is_remote
@@ -108,14 +109,16 @@ def _years_in(target: job.Target, outline: str | None) -> Years:
 def _scenario_in(path: str) -> tuple[str, int, int]:
     """The strongest scenario with precipitation, and the years of its first run if that is local."""
     catalog = open_catalog(path)
-    names = values_in(search(catalog, variable_id=["pr"]), "experiment_id")
+    names = values_in(search(catalog, variable_id=[PRECIPITATION]), "experiment_id")
     scenarios = sorted(name for name in names if name.startswith(("ssp", "rcp")))
     if not scenarios:
         raise InputError(f"{path}: holds no pr for any SSP or RCP scenario. Add those files.")
-    runs = select_runs(catalog, job.Gcms(catalog=path, scenario=scenarios[-1]), ["pr"]).runs
+    runs = select_runs(catalog, job.Gcms(catalog=path, scenario=scenarios[-1]), [PRECIPITATION]).runs
     if runs and not any(map(is_remote, runs[0].paths)):
         with suppress(InputError):
-            point = Request("pr", box=Extent(lat=(0, 0), lon=(0, 0)))
-            months = np.concatenate([read_field(files["pr"], point)["time"] for files in runs[0].files.values()])
+            point = Request(PRECIPITATION, box=Extent(lat=(0, 0), lon=(0, 0)))
+            months = np.concatenate(
+                [read_field(files[PRECIPITATION], point)["time"] for files in runs[0].files.values()]
+            )
             return (scenarios[-1], int(-(-months.min() // 12)), min(int(year_of(months.max() + 1) - 1), 2100))
     return scenarios[-1], 1850, 2100
