@@ -60,7 +60,7 @@ def label(month: int) -> str:
 def describe(months: NDArray) -> str:
     """Ascending months as ranges, such as '2031-01 to 2035-12, 2050-06'."""
     stretches = np.split(months, np.flatnonzero(np.diff(months) > 1) + 1)
-    ranges = [label(s[0]) + (f" to {label(s[-1])}" if len(s) > 1 else "") for s in stretches]
+    ranges = [f"{label(run[0])} to {label(run[-1])}" if len(run) > 1 else label(run[0]) for run in stretches]
     return ", ".join(ranges[:4]) + (f" and {len(ranges) - 4} more" if len(ranges) > 4 else "")
 
 

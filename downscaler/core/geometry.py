@@ -22,7 +22,7 @@ def contiguous(lon: NDArray) -> NDArray:
 
 
 def edges_of(centres: NDArray, lone_width: float = 0.0) -> NDArray:
-    """Cell edges halfway between ascending centres."""
+    """[n + 1] edges halfway between n ascending centres. The outer cells reach as far out as in."""
     if len(centres) == 1:
         return centres[0] + np.array([-0.5, 0.5]) * lone_width
     padded = np.pad(centres, 1, mode="reflect", reflect_type="odd")
@@ -30,7 +30,10 @@ def edges_of(centres: NDArray, lone_width: float = 0.0) -> NDArray:
 
 
 def on_sphere(lat: NDArray, lon: NDArray) -> NDArray:
-    """[..., 3] positions in km, so that straight distances are nearly those over the ground."""
+    """[..., 3] positions in km: R (cos φ cos λ, cos φ sin λ, sin φ).
+
+    The straight distance between two is 0.1% less than that over the ground at 1,000 km.
+    """
     lat, lon = np.radians(lat), np.radians(lon)
     return EARTH_RADIUS * np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], -1)
 

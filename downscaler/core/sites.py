@@ -81,7 +81,10 @@ class Sites:
 
     @cached_property
     def area(self) -> NDArray:
-        """In km². Gauges count equally, as 1 each."""
+        """[site], in km². Gauges count equally, as 1 each.
+
+        A rectilinear cell has R² Δ(sin φ) Δλ. A curvilinear one has R² cos φ |∂(φ, λ)/∂(row, column)|.
+        """
         if self.is_rectilinear:
             lat_edges, lon_edges = map(np.radians, self.edges)
             solid_angle = np.outer(np.diff(np.sin(lat_edges)), np.diff(lon_edges))
@@ -122,9 +125,10 @@ class Sites:
     def _stretches(self) -> list[tuple[slice, slice]]:
         """Sites that lie side by side, and their cells. Copying these is far quicker than indexing."""
         ends = [0, *(np.flatnonzero(np.diff(self.index) != 1) + 1), len(self)]
-        return [(slice(a, b), slice(self.index[a], self.index[b - 1] + 1)) for a, b in pairwise(ends)]
+        return [(slice(start, end), slice(self.index[start], self.index[end - 1] + 1)) for start, end in pairwise(ends)]
 
     def from_frame(self, maps: NDArray) -> NDArray:
+        """[..., *shape] to [..., site]."""
         leading = maps.shape[: maps.ndim - len(self.shape)]
         return maps.reshape(*leading, -1).take(self.index, axis=-1)
 

@@ -61,7 +61,7 @@ class CoarseGrid:
 
     @property
     def area(self) -> NDArray:
-        """[cell], relative."""
+        """[cell], relative: the cosine of the latitude."""
         return np.cos(np.radians(self.centres[0]))
 
     def cell_of(self, lat: NDArray, lon: NDArray) -> NDArray:

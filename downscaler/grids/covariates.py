@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 from downscaler.core.errors import InputError
 from downscaler.core.geometry import EARTH_RADIUS, on_sphere, wrap
 from downscaler.core.sites import Sites
-from downscaler.grids.terrain import terrain_at
+from downscaler.grids.terrain import read_orography, terrain_at
 from downscaler.inputs.files import expand
 from downscaler.inputs.gridded.fields import read_field
 from downscaler.inputs.gridded.request import Request
@@ -18,14 +18,18 @@ _COAST_STEP = 0.02  # degrees between the points that stand for a coastline
 
 
 def covariates(gauges: Sites, grid: Sites, elevation: str | None, coast: str | None) -> list[dict[str, NDArray]]:
-    """For the gauges, then for the grid. A gauge's own elevation wins over the grid's."""
+    """For the gauges, then for the grid. Each covariate is [site].
+
+    Positions are in km on a sinusoidal projection about the gauges' mean longitude λ₀:
+    east = R (λ - λ₀) cos φ, north = R φ. A gauge's own elevation wins over the grid's.
+    """
     shore = KDTree(on_sphere(*_coast_points(coast))) if coast else None
     tables = []
     for sites in (gauges, grid):
         east = (wrap(sites.lon, gauges.lon.mean()) - gauges.lon.mean()) * np.cos(np.radians(sites.lat))
         table = {"east": EARTH_RADIUS * np.radians(east), "north": EARTH_RADIUS * np.radians(sites.lat)}
         if elevation:
-            terrain = terrain_at(read_field(expand([elevation]), Request("orog", box=sites.extent.widened(0.3))), sites)
+            terrain = terrain_at(read_orography(elevation, sites.extent.widened(0.3)), sites)
             table["elevation"] = np.where(np.isnan(sites.elevation), terrain["elevation"], sites.elevation)
             table["slope"] = terrain.get("slope", np.zeros(len(sites)))
         if shore:

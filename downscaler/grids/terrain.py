@@ -43,22 +43,11 @@ def at_sites(field: xr.DataArray, sites: Sites) -> NDArray:
 def terrain_at(orography: xr.DataArray, sites: Sites) -> dict[str, NDArray]:
     """Elevation (m), slope (m/m) and angle (radians from east to the line of steepest slope).
 
-    A grid much finer than the target is first averaged to about the target's cells.
+    With the height h on the sphere, ∇h = (∂h/∂λ / (R cos φ), ∂h/∂φ / R) by central differences.
+    The slope is |∇h|, and the angle its direction within ±π/2, alike uphill and downhill.
+    Each is [site]. A grid of one row or column gives only the elevation.
     """
-    height = orography.isel(time=0)
-    if sites.is_rectilinear and height["lat"].ndim == 1 and min(height.shape) > 1:
-        sizes = {
-            axis: max(1, int(np.diff(edges).mean() / np.diff(height[axis]).mean() + 0.01)) | 1
-            for axis, edges in zip(("lat", "lon"), sites.edges, strict=True)
-        }
-        if max(sizes.values()) > 1:
-            from scipy.ndimage import uniform_filter
-
-            total, count = (
-                uniform_filter(part.values * 1.0, tuple(sizes.values()))
-                for part in (height.fillna(0), height.notnull())
-            )
-            height = height.copy(data=total / np.where(count > 1e-6, count, np.nan))
+    height = _at_target_scale(orography.isel(time=0), sites)
     elevation = at_sites(height, sites)
     if min(height.shape) < 2:
         return {"elevation": elevation}
@@ -68,6 +57,23 @@ def terrain_at(orography: xr.DataArray, sites: Sites) -> dict[str, NDArray]:
     north, east = (at_sites(height.copy(data=part.fillna(0).values), sites) for part in (northward, eastward))
     angle = (np.arctan2(north, east) + np.pi / 2) % np.pi - np.pi / 2
     return {"elevation": elevation, "slope": np.hypot(north, east), "angle": angle}
+
+
+def _at_target_scale(height: xr.DataArray, sites: Sites) -> xr.DataArray:
+    """A grid much finer than the target, as its moving mean over about one target cell. NaN does not count."""
+    if not (sites.is_rectilinear and height["lat"].ndim == 1 and min(height.shape) > 1):
+        return height
+    window = []
+    for axis, edges in zip(("lat", "lon"), sites.edges, strict=True):
+        cells_across = int(np.diff(edges).mean() / np.diff(height[axis]).mean() + 0.01)
+        window.append(cells_across if cells_across % 2 else cells_across + 1)  # odd, so that it is centred
+    if max(window) == 1:
+        return height
+    from scipy.ndimage import uniform_filter
+
+    mean = uniform_filter(height.fillna(0).values * 1.0, window)
+    share_known = uniform_filter(height.notnull().values * 1.0, window)
+    return height.copy(data=mean / np.where(share_known > 1e-6, share_known, np.nan))
 
 
 def read_orography(path: str, box: Extent) -> xr.DataArray:

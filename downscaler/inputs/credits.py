@@ -5,8 +5,18 @@ from collections.abc import Iterable
 import xarray as xr
 
 Credits = dict[str, dict[str, str]]  # by file
-_ATTRIBUTES = ("title", "institution", "source_id", "license", "references", "citation", "doi",
-               "further_info_url", "tracking_id", "generated")  # fmt: skip
+_ATTRIBUTES = (
+    "title",
+    "institution",
+    "source_id",
+    "license",
+    "references",
+    "citation",
+    "doi",
+    "further_info_url",
+    "tracking_id",
+    "generated",
+)
 
 
 def credit_of(dataset: xr.Dataset) -> dict[str, str]:

@@ -2,7 +2,9 @@
 
 import os
 import sys
+import threading
 import warnings
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +18,28 @@ from downscaler.core.sites import Sites
 from downscaler.inputs.files import expand, reading
 
 NAME_FIELDS = ("name", "subbasin", "basin", "hybas_id", "id")
+_LOADING = threading.Lock()
+
+
+def _load_gdal() -> None:
+    """Outside an activated environment, conda's GDAL prints an error as it loads, unless told where PROJ's data are.
+
+    It keeps what it is told, so the variable is set only for that moment.
+    """
+    database = Path(sys.prefix, "share", "proj")
+    with _LOADING:
+        if "pyogrio" in sys.modules or "PROJ_DATA" in os.environ or not database.is_dir():
+            return
+        os.environ["PROJ_DATA"] = str(database)
+        try:
+            import_module("pyogrio")
+        finally:
+            del os.environ["PROJ_DATA"]
 
 
 def read_shapes(path: str) -> Any:
     """A GeoDataFrame in degrees."""
-    # Conda's GDAL finds its database of coordinate systems only in an activated environment.
-    if (database := Path(sys.prefix, "share", "proj")).is_dir():
-        os.environ.setdefault("PROJ_DATA", str(database))
+    _load_gdal()
     import geopandas
 
     with reading(path), warnings.catch_warnings():
@@ -89,7 +106,10 @@ def share_inside(outline: Any, sites: Sites) -> NDArray:
 
 
 def area_of(outline: Any) -> float:
-    """In km², on the sphere that the cells' areas use."""
+    """In km², on the sphere that the cells' areas use: R² times the area in the plane (λ, sin φ).
+
+    That projection keeps areas but bends straight edges, so these are first cut into short ones.
+    """
     equal_area = shapely.transform(
         shapely.segmentize(outline, 0.1), lambda xy: np.c_[np.radians(xy[:, 0]), np.sin(np.radians(xy[:, 1]))]
     )

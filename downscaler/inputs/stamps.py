@@ -76,7 +76,8 @@ class Stamps:
     def average(self, values: NDArray, steps: NDArray) -> tuple[NDArray, NDArray, NDArray | None]:
         """The months and means of `values`, whose rows are these `steps`.
 
-        For steps finer than months, also the share of each month that has values.
+        [step, ...] becomes [month, ...]. For steps finer than months, a mean is over the steps that
+        have values, and zero if none has. The third result is then their share of the month's steps.
         """
         if (np.diff(self.months[steps]) < 0).any():
             order = np.argsort(self.months[steps], kind="stable")

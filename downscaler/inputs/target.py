@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from downscaler import job
-from downscaler.core.calendars import calendar_month, describe, year_of
+from downscaler.core.calendars import Years, calendar_month, describe, month_at, within, year_of
 from downscaler.core.errors import InputError
 from downscaler.core.geometry import Extent
 from downscaler.core.sites import Sites
@@ -54,11 +54,7 @@ def read_target(target: job.Target, region: job.Region, periods: job.Periods) ->
     valid = np.isfinite(record.values) & inside
     record, valid = record.during(valid.any(axis=1)), valid[valid.any(axis=1)]
     _require_years(record.months, periods, where)
-    training = (year_of(record.months) >= periods.train[0]) & (year_of(record.months) <= periods.train[1])
-    counts = [
-        valid[training & (calendar_month(record.months) == m)].sum(axis=0) for m in set(calendar_month(record.months))
-    ]
-    keep = np.min(counts, axis=0) >= LEAST_YEARS
+    keep = _least_years(valid, record.months, periods.train) >= LEAST_YEARS
     if not keep.any():
         raise InputError(
             f"{where}: no site has {LEAST_YEARS} values for each calendar month in "
@@ -89,13 +85,19 @@ def read_record(paths: list[str], target: job.Target, box: Extent | None, years:
     return Record(field["time"].values, sites.from_frame(field.values), sites, field.attrs["credits"])
 
 
+def _least_years(valid: NDArray[np.bool_], months: NDArray, train: Years) -> NDArray:
+    """[month, site] to [site]: the training years with a value, in the record's poorest calendar month."""
+    training, calendar = within(months, train), calendar_month(months)
+    return np.min([valid[training & (calendar == month)].sum(axis=0) for month in np.unique(calendar)], axis=0)
+
+
 def _require_years(months: NDArray, periods: job.Periods, where: str) -> None:
     """Gaps within the record are fitted around; periods that reach beyond it are a mistake."""
     wanted = np.array(periods.fitted)
     held = year_of(months)
     beyond = wanted[(wanted < held.min(initial=9999)) | (wanted > held.max(initial=0))]
     if len(beyond):
-        missing = describe((12 * beyond[:, None] + np.arange(12)).ravel())
+        missing = describe(month_at(beyond[:, None], np.arange(1, 13)).ravel())
         raise InputError(
             f"{where}: has no precipitation for {missing}. "
             "Shorten `periods.train` and `periods.test`, or add the files for those years."

@@ -11,18 +11,27 @@ from downscaler.core.errors import InputError
 from downscaler.core.variables import VARIABLES
 from downscaler.inputs.stamps import Stamps
 
-MISSING_CODES = np.array(
-    [-9, -9.9, -9.99, -99, -99.9, -99.99, -999, -999.9, -999.99, -9999, -9999.9, -9999.99, -99999,
-     -32767, -32768],
-    dtype=np.float32,
-)  # fmt: skip
+_NINES = (-9, -9.9, -9.99, -99, -99.9, -99.99, -999, -999.9, -999.99, -9999, -9999.9, -9999.99, -99999)
+_LEAST_INT16 = (-32767, -32768)
+MISSING_CODES = np.array(_NINES + _LEAST_INT16, dtype=np.float32)
 NO_PRECIPITATION_CODES = np.array([999.9, 9999, 9999.9, 99999], dtype=np.float32)
+_LARGEST_VALUE = 1e19  # CMIP fills with 1e20
 _DRY = 1.0  # mm/day; no record has thirty times this as its mean
 _ROUNDING = 0.02  # mm/day below zero, from packing
 WETTEST_MONTH = 400.0  # mm/day; the world record is about 300
-_SPELLINGS = {"gpm": "m", "millibars": "hPa", "mb": "hPa", "degk": "K", "deg_c": "degC",
-              "deg c": "degC", "°c": "degC", "c": "degC", "degrees celsius": "degC",
-              "m of water equivalent": "m", "kelvin": "K"}  # fmt: skip
+_SPELLINGS = {
+    "gpm": "m",
+    "millibars": "hPa",
+    "mb": "hPa",
+    "degk": "K",
+    "deg_c": "degC",
+    "deg c": "degC",
+    "°c": "degC",
+    "c": "degC",
+    "degrees celsius": "degC",
+    "m of water equivalent": "m",
+    "kelvin": "K",
+}
 _PER_MONTH = re.compile(r"\s*(/|per)\s*(month|mon|mo)$|\s+(month|mon)(\*\*|\^)?-1$", re.IGNORECASE)
 
 
@@ -52,11 +61,14 @@ def mask_missing_codes(values: NDArray, variable: str) -> NDArray:
         codes = codes[codes <= -999]  # -9 is a real wind speed, and a real temperature in Celsius
     if definition.accumulates:
         codes = np.concatenate([codes, NO_PRECIPITATION_CODES])
-    lowest, highest = (extreme.reduce(values, axis=None, initial=0) for extreme in (np.fmin, np.fmax))
-    if max(-lowest, highest) <= 1e19 and not ((lowest - 0.1 < codes) & (codes < highest + 0.1)).any():
+    # Most files hold no code, which their extremes show without a look at each value.
+    lowest = np.fmin.reduce(values, axis=None, initial=0)
+    highest = np.fmax.reduce(values, axis=None, initial=0)
+    may_hold_code = ((lowest - 0.1 < codes) & (codes < highest + 0.1)).any()
+    if max(-lowest, highest) <= _LARGEST_VALUE and not may_hold_code:
         return values
     with np.errstate(over="ignore"):
-        missing = (np.abs(values) > 1e19) | np.isin(values.astype(np.float32), codes)
+        missing = (np.abs(values) > _LARGEST_VALUE) | np.isin(values.astype(np.float32), codes)
     return np.where(missing, np.nan, values)
 
 
@@ -77,10 +89,10 @@ def convert(values: NDArray, variable: str, units: str, where: str) -> NDArray:
 
 
 def precipitation_factor(units: str, stamps: Stamps, *, ecmwf: bool, where: str) -> NDArray:
-    """For each time step, what turns its value into mm/day.
+    """[step]: what turns each value into mm/day. A mass per area is a depth of water at 1000 kg m-3.
 
-    A depth with no time is the total of its step, except that ECMWF's monthly `tp` is labelled
-    `m` and holds metres per day.
+    A depth with no time is the total of its step, so the factor is the month's steps over its days,
+    in the file's own calendar. But ECMWF's monthly `tp` is labelled `m` and holds metres per day.
     """
     depth_units, per_month = _PER_MONTH.subn("", units)
     amount = _parse(depth_units, where)
@@ -113,7 +125,8 @@ def is_ecmwf(name: str, units: str) -> bool:
 
 def require_clear_metres(rates: NDArray, units: str, stamps: Stamps, *, ecmwf: bool, where: str) -> None:
     """Small monthly totals in metres may be ERA5's metres per day under another name, and thirty times as much."""
-    if units == "m" and stamps.is_monthly and not ecmwf and 0 < np.nansum(rates) < _DRY * np.isfinite(rates).sum():
+    ambiguous = units == "m" and stamps.is_monthly and not ecmwf
+    if ambiguous and 0 < np.nansum(rates) < _DRY * np.isfinite(rates).sum():
         raise InputError(
             f"{where}: `m` could mean metres per day, as in ERA5, or per month. "
             "Say which, with `units: m/day` or `units: m/month`."

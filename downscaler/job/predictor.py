@@ -70,8 +70,14 @@ class Predictor(Section):
 
     @property
     def label(self) -> str:
-        words = [f"{self.variable or self.index or self.static}" + (f"{self.level:g}" if self.level else "")]
-        words += ["mean"] * self.mean + ["local"] * self.local + [f"lag {self.lag}"] * bool(self.lag)
+        name = self.variable or self.index or self.static
+        words = [f"{name}{self.level:g}" if self.level else f"{name}"]
+        if self.mean:
+            words.append("mean")
+        if self.local:
+            words.append("local")
+        if self.lag:
+            words.append(f"lag {self.lag}")
         if self.box:
             words.append("{:g}..{:g}N {:g}..{:g}E".format(*self.box.lat, *self.box.lon))
         return " ".join(words)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from downscaler.core.calendars import calendar_month, first_days, label, year_of
 from downscaler.core.formulas import dew_point
 from downscaler.core.variables import GRAVITY, PRECIPITATION, VARIABLES, height_of_level
-from downscaler.sample.world import Climate, orography
+from downscaler.sample.world import FIRST_SCENARIO_YEAR, Climate, orography
 
 LABEL = {"generated": "true", "title": "Generated sample data from downscaler; not real"}
 LEVELS = (850.0, 500.0, 200.0)
@@ -20,9 +20,14 @@ LEVELS = (850.0, 500.0, 200.0)
 _BASIN, _ASIA = (30, 38, 72, 82), (8, 46, 54, 96)
 _AREAS = {"zg": _ASIA, "tas": (20, 40, 64, 86), "ts": (-6, 6, 160, 240), "psl": (34, 72, -30, -14)}
 _ERA5 = {  # name, units and grid spacing
-    "tas": ("t2m", "K", 0.5), "tdps": ("d2m", "K", 0.5), "prw": ("tcwv", "kg m**-2", 0.5),
-    "ts": ("skt", "K", 2), "psl": ("msl", "Pa", 2), "zg": ("z", "m**2 s**-2", 2),
-}  # fmt: skip
+    "tas": ("t2m", "K", 0.5),
+    "tdps": ("d2m", "K", 0.5),
+    "prw": ("tcwv", "kg m**-2", 0.5),
+    "ts": ("skt", "K", 2),
+    "psl": ("msl", "Pa", 2),
+    "zg": ("z", "m**2 s**-2", 2),
+}
+_CMIP_TIME = "days since 1850-01-01"
 _CMIP_UNITS = {PRECIPITATION: "kg m-2 s-1", "huss": "1"}
 
 
@@ -44,7 +49,7 @@ def _era5_axes(area: tuple[float, ...], step: float) -> tuple[NDArray, NDArray]:
 def _era5_file(
     path: Path, name: str, units: str, values: NDArray, months: NDArray, axes: tuple[NDArray, NDArray]
 ) -> None:
-    hours = 6 * (name == "tp")  # accumulations are stamped 06:00
+    hours = 6 if name == "tp" else 0  # accumulations are stamped 06:00
     stamps = first_days(months).astype(np.int64) + 3600 * hours
     time = {"units": "seconds since 1970-01-01", "calendar": "proleptic_gregorian", "standard_name": "time"}
     coords = {
@@ -65,7 +70,8 @@ def write_era5(folder: Path, climate: Climate, variables: tuple[str, ...], step:
     axes = _era5_axes(_BASIN, step)
     pr = climate.precipitation(axes[0][:, None], axes[1])
     _era5_file(folder / "era5/tp_monthly.nc", "tp", "m", pr / 1000, climate.months, axes)
-    for variable in _ERA5.keys() & {*variables, *["tdps"] * ("huss" in variables)}:
+    wanted = {*variables, "tdps"} if "huss" in variables else set(variables)  # ERA5 has the dew point instead
+    for variable in _ERA5.keys() & wanted:
         name, units, spacing = _ERA5[variable]
         lat, lon = _era5_axes(_AREAS.get(variable, _BASIN), spacing)
         if variable == "zg":
@@ -79,6 +85,16 @@ def write_era5(folder: Path, climate: Climate, variables: tuple[str, ...], step:
     surface = GRAVITY * orography(lat[:, None], lon)[None]
     _era5_file(folder / "orography.nc", "z", "m**2 s**-2", surface, climate.months[:1], (lat, lon))
     return xr.DataArray(pr, [("time", climate.months), ("lat", axes[0]), ("lon", axes[1])])
+
+
+def _month_bounds(months: NDArray, calendar: str) -> NDArray:
+    """[month, 2] for consecutive months, in `_CMIP_TIME`."""
+    starts = [
+        cftime.datetime(year_of(month), calendar_month(month) + 1, 1, calendar=calendar)
+        for month in range(months[0], months[-1] + 2)
+    ]
+    edges = cftime.date2num(starts, _CMIP_TIME, calendar).astype(float)
+    return np.c_[edges[:-1], edges[1:]]
 
 
 def write_cmip6(folder: Path, gcm: Gcm, member: str, climate: Climate, variable: str, *, with_history: bool) -> None:
@@ -96,19 +112,13 @@ def write_cmip6(folder: Path, gcm: Gcm, member: str, climate: Climate, variable:
         coords = {"plev": ("plev", 100 * np.array(LEVELS) + 1e-8, {"units": "Pa"})} | coords
     else:
         values = climate.field(variable, lat[:, None], lon) / (86400 if variable == PRECIPITATION else 1)
-    units = "days since 1850-01-01"
-    starts = [
-        cftime.datetime(year_of(m), calendar_month(m) + 1, 1, calendar=gcm.calendar)
-        for m in range(climate.months[0], climate.months[-1] + 2)
-    ]
-    edges = cftime.date2num(starts, units, gcm.calendar).astype(float)
-    bounds = np.c_[edges[:-1], edges[1:]]
-    past = climate.months < 12 * 2015
-    for activity, experiment, rows in [
-        ("ScenarioMIP", climate.scenario, ~past),
-        *[("CMIP", "historical", past)] * with_history,
-    ]:
-        time = {"units": units, "calendar": gcm.calendar, "bounds": "time_bnds", "axis": "T"}
+    bounds = _month_bounds(climate.months, gcm.calendar)
+    past = year_of(climate.months) < FIRST_SCENARIO_YEAR
+    experiments = [("ScenarioMIP", climate.scenario, ~past)]
+    if with_history:
+        experiments.append(("CMIP", "historical", past))
+    for activity, experiment, rows in experiments:
+        time = {"units": _CMIP_TIME, "calendar": gcm.calendar, "bounds": "time_bnds", "axis": "T"}
         attrs = {"units": _CMIP_UNITS.get(variable, VARIABLES[variable].units)}
         dataset = xr.Dataset(
             {
@@ -126,19 +136,8 @@ def write_cmip6(folder: Path, gcm: Gcm, member: str, climate: Climate, variable:
             },
         )
         span = "-".join(label(month).replace("-", "") for month in climate.months[rows][[0, -1]])
-        place = (
-            folder
-            / "CMIP6"
-            / activity
-            / "Sample"
-            / gcm.name
-            / experiment
-            / member
-            / "Amon"
-            / variable
-            / gcm.grid_label
-            / "v20200101"
-        )
+        facets = (activity, "Sample", gcm.name, experiment, member, "Amon", variable, gcm.grid_label, "v20200101")
+        place = folder.joinpath("CMIP6", *facets)
         place.mkdir(parents=True, exist_ok=True)
         name = f"{variable}_Amon_{gcm.name}_{experiment}_{member}_{gcm.grid_label}_{span}.nc"
         dataset.to_netcdf(place / name, encoding={variable: {"_FillValue": 1e20}})

@@ -13,12 +13,13 @@ from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
 from scipy.special import ndtr
 
-from downscaler.core.calendars import calendar_month
+from downscaler.core.calendars import calendar_month, year_of
 from downscaler.core.randomness import stream
 from downscaler.core.variables import PRECIPITATION, height_of_level
 from downscaler.stats.linear import with_memory
 
 WARMING_BY_2100 = {"ssp126": 1.0, "ssp245": 2.3, "ssp370": 3.7, "ssp585": 5.0}  # K above 2000
+FIRST_SCENARIO_YEAR = 2015
 _MODES = 10
 _LOCAL_SHARE = 0.15  # of the variance of z, which only the fine grid has
 _SPREAD = 0.085  # c today; a coefficient of variation of about 0.43
@@ -46,17 +47,18 @@ class Climate:
 
     @cached_property
     def warming(self) -> NDArray:
-        """[month, 1, 1] K. The scenarios part in 2015."""
+        """[month, 1, 1] K above 2000: 0.02 K a year until 2015, then the scenario's, as time to the power 1.3."""
         years = self.months[:, None, None] / 12
         future = (WARMING_BY_2100[self.scenario] - 0.3) * (np.maximum(years - 2015, 0) / 85) ** 1.3
         return self.sensitivity * (0.02 * (np.minimum(years, 2015) - 2000) + future)
 
     def _season(self, peak: float) -> NDArray:
+        """[month, 1, 1]: a yearly cosine that is 1 in the month `peak`, where January is 1."""
         return np.cos(2 * np.pi * (calendar_month(self.months[:, None, None]) + 1 - peak) / 12)
 
     def _white(self, what: str, *shape: int) -> NDArray:
         """History is the same in every scenario, and each scenario has its own weather after it."""
-        past = int((self.months < 12 * 2015).sum())
+        past = int((year_of(self.months) < FIRST_SCENARIO_YEAR).sum())
         parts = (("historical", past), (self.scenario, len(self.months) - past))
         return np.concatenate(
             [stream(self.seed, self.name, what, era).standard_normal((n, *shape)) for era, n in parts]
@@ -67,15 +69,18 @@ class Climate:
         return with_memory(self._white("weather", _MODES), np.full(_MODES, 0.2))
 
     def weather(self, lat: NDArray, lon: NDArray, shift: float = 0.0) -> NDArray:
-        """[month, lat, lon] waves of unit variance. A `shift` of phase gives a related field."""
+        """[month, lat, lon] waves of unit variance. A `shift` of phase gives a related field.
+
+        Σₖ sₖ (aₖ cos θₖ + bₖ sin θₖ) over five plane waves θₖ, with Σ sₖ² = 1 and a, b unit AR(1) series.
+        """
         rank = np.arange(_MODES // 2)[:, None, None]
-        phase = (
-            2 * np.pi / (70 / (1 + 1.4 * rank)) * (lat * np.sin(2.4 * rank + 1) + lon * np.cos(2.4 * rank + 1)) + shift
-        )
+        wavelength, direction = 70 / (1 + 1.4 * rank), 2.4 * rank + 1  # degrees; radians from east
+        phase = 2 * np.pi / wavelength * (lat * np.sin(direction) + lon * np.cos(direction)) + shift
         size = 0.7**rank / np.sqrt((0.49**rank).sum())
         return np.tensordot(self._modes, np.concatenate([size * np.cos(phase), size * np.sin(phase)]), 1)
 
     def mean_precipitation(self, lat: NDArray, lon: NDArray) -> NDArray:
+        """[month, lat, lon] mm/day: a monsoon that fades northwards and winter storms that fade eastwards."""
         monsoon = np.exp(2.2 * (self._season(7.6) - 1)) * 4.5 * np.exp(-0.17 * (lat - 32).clip(-4, None))
         winter = np.exp(1.3 * (self._season(2.5) - 1)) * 3.2 * np.exp(-0.15 * (lon - 73).clip(-3, None))
         ridges = 1 + 0.35 * np.sin(2.6 * lat + 1.3 * lon) * self.fine
@@ -84,14 +89,16 @@ class Climate:
 
     @property
     def _spread(self) -> NDArray:
+        """c, [month, 1, 1]."""
         return _SPREAD * self.variability * (1 + 0.06 * self.warming)
 
     @property
     def _fifth_moment(self) -> NDArray:
+        """E[(1 + c z)⁵] = 1 + 10 c² + 15 c⁴, since E[z²] = 1 and E[z⁴] = 3."""
         return 1 + 10 * self._spread**2 + 15 * self._spread**4
 
     def precipitation(self, lat: NDArray, lon: NDArray) -> NDArray:
-        """mm/day."""
+        """[month, lat, lon] mm/day."""
         z = self.weather(lat, lon)
         if self.fine:
             local = gaussian_filter(self._white("local", *z.shape[1:]), (0, 1, 1), mode="wrap")
@@ -99,7 +106,10 @@ class Climate:
         return self.mean_precipitation(lat, lon) * np.maximum(1 + self._spread * z, 0) ** 5 / self._fifth_moment
 
     def chance_below(self, amount: NDArray, lat: NDArray, lon: NDArray) -> NDArray:
-        """The true probability of less than `amount` mm/day, [month, lat, lon]."""
+        """The true probability of less than `amount` mm/day, [month, lat, lon].
+
+        Φ(((amount × E[(1 + c z)⁵] / mean)^(1/5) - 1) / c), with Φ the standard normal distribution function.
+        """
         relative = amount * self._fifth_moment / self.mean_precipitation(lat, lon)
         return ndtr((relative**0.2 - 1) / self._spread)
 

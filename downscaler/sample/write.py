@@ -29,8 +29,19 @@ GCMS = (
     Gcm("Generated-B", "360_day", (2.5, 3.75), "gn", 2, {"wetness": 0.6, "variability": 1.2, "warm_bias": 2}),
     Gcm("Generated-C", "proleptic_gregorian", (2.8125, 2.8125), "gr", 1, {"wetness": 2.5, "sensitivity": 1.2}),
 )
-OUTLINE = shapely.Polygon([(72.4, 34.2), (73.0, 36.3), (75.2, 36.8), (77.9, 35.3), (80.3, 33.2),
-                           (81.6, 31.3), (79.8, 31.9), (76.9, 33.4), (74.6, 34.4)])  # fmt: skip
+OUTLINE = shapely.Polygon(
+    [
+        (72.4, 34.2),
+        (73.0, 36.3),
+        (75.2, 36.8),
+        (77.9, 35.3),
+        (80.3, 33.2),
+        (81.6, 31.3),
+        (79.8, 31.9),
+        (76.9, 33.4),
+        (74.6, 34.4),
+    ]
+)
 JOB = """\
 # A job on generated sample data. None of its numbers describes the real Upper Indus.
 target:
@@ -76,8 +87,8 @@ def write_world(
     reality = Climate("reality", months_of(observed), seed=seed, fine=True)
     _write_gauges(folder, write_era5(folder, reality, variables, step), seed)
     for number in range(models):
-        gcm = GCMS[number % len(GCMS)]
-        gcm = replace(gcm, name=gcm.name + (str(number // len(GCMS)) if number >= len(GCMS) else ""))
+        repeat, kind = divmod(number, len(GCMS))
+        gcm = replace(GCMS[kind], name=f"{GCMS[kind].name}{repeat or ''}")
         for member in (f"r{run + 1}i1p1f{gcm.forcing}" for run in range(runs)):
             for scenario in scenarios:
                 climate = Climate(f"{gcm.name} {member}", months_of(MODEL_YEARS), scenario, seed, **gcm.biases)
@@ -108,9 +119,9 @@ def _write_gauges(folder: Path, pr: xr.DataArray, seed: int) -> None:
     cells = cells.isel(cell=np.sort(rng.choice(inside, min(20, len(inside)), replace=False)))
     ids, months = [f"{number + 1:04d}" for number in range(cells.sizes["cell"])], pr["time"].values
     totals = 0.8 * cells.values * days_in(months)[:, None] * rng.lognormal(-0.005, 0.1, cells.shape)
-    totals[(rng.random(totals.shape) < 0.1) | (np.arange(len(months))[:, None] < rng.integers(-120, 120, len(ids)))] = (
-        np.nan
-    )
+    gaps = rng.random(totals.shape) < 0.1
+    not_yet_open = np.arange(len(months))[:, None] < rng.integers(-120, 120, len(ids))
+    totals[gaps | not_yet_open] = np.nan
     lat, lon = cells["lat"].values, cells["lon"].values
     tables = {
         "gauges.csv": pd.DataFrame(totals.round(1), pd.Index(map(label, months), name="date"), ids),

@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import geopandas
 import numpy as np
 import pytest
@@ -37,6 +41,25 @@ def test_projected_coordinates_without_their_system_are_refused(tmp_path):
     (tmp_path / "a.prj").unlink()
     with pytest.raises(InputError, match=r"\.prj"):
         read_regions(job.Region(outline=path), SITES)
+
+
+def test_reading_an_outline_is_silent_and_leaves_proj_data_unset(tmp_path):
+    paths = [
+        saved(tmp_path / name, shapely.box(0, 31, 1, 32), crs)
+        for name, crs in (("a.geojson", "EPSG:4326"), ("a.shp", "EPSG:32631"), ("b.geojson", "EPSG:3857"))
+    ]
+    script = """
+import os, sys
+from concurrent.futures import ThreadPoolExecutor
+from downscaler.inputs.outlines import read_outline
+for path in sys.argv[1:]:
+    with ThreadPoolExecutor() as fresh:  # GDAL has a context for each thread
+        print(round(fresh.submit(read_outline, path).result().area, 3))
+print("PROJ_DATA" in os.environ)
+"""
+    environment = {name: value for name, value in os.environ.items() if name != "PROJ_DATA"}
+    done = subprocess.run([sys.executable, "-c", script, *paths], env=environment, capture_output=True, text=True)
+    assert (done.stdout.split(), done.stderr) == (["1.0", "1.0", "1.0", "False"], "")
 
 
 def test_cells_add_up_to_the_sphere():

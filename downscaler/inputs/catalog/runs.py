@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from downscaler import job
 from downscaler.core.errors import InputError, Problems
@@ -144,12 +144,12 @@ def _best_files(rows: list, catalog: str) -> Files:
     for row in rows:
         experiments_on[row.variable_id, row.grid_label].add(row.experiment_id)
 
-    def rank(row: tuple) -> tuple:
-        _, _, _, table, variable, grid, version, _ = row
+    def rank(row: Any) -> tuple:
         # A change of grid between history and scenario would pass for a change of climate, and
         # regridded output ('gr') is always on a grid that can be read.
-        shared = len(experiments_on[variable, grid])
-        return _TABLES.index(table), -shared, not grid.startswith("gr"), grid, -_number(version)
+        grid = row.grid_label
+        shared = len(experiments_on[row.variable_id, grid])
+        return _TABLES.index(row.table_id), -shared, not grid.startswith("gr"), grid, -_number(row.version)
 
     groups = defaultdict(list)
     for row in rows:

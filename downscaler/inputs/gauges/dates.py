@@ -17,8 +17,9 @@ MONTH_NUMBERS = {
     for number, name in enumerate(names)
     if name
 } | {"sept": 9}
-_FORMATS = ("%Y %m %d", "%Y %m", "%m %Y", "%d %m %Y", "%m %d %Y", "%d %b %Y", "%d %B %Y",
-            "%b %d %Y", "%B %d %Y", "%b %Y", "%B %Y", "%Y %b", "%Y %B", "%Y %b %d")  # fmt: skip
+_IN_DIGITS = ("%Y %m %d", "%Y %m", "%m %Y", "%d %m %Y", "%m %d %Y")
+_WITH_NAMES = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%b %Y", "%B %Y", "%Y %b", "%Y %B", "%Y %b %d")
+_FORMATS = _IN_DIGITS + _WITH_NAMES
 _CLOCK = r"[T ]\s*(\d{1,2}):(\d\d)(?::\d\d(?:\.\d+)?)?\s*([AaPp][Mm])?\s*(?:Z|UTC|[+-]\d\d:?\d\d)?$"
 _ADVICE = "Write dates as 2000-01-31 or 2000-01."
 
@@ -53,11 +54,13 @@ def _from_one_column(table: Table, heading: str) -> NDArray[np.datetime64]:
 
 def _from_parts(table: Table, year: str, month: str, day: str | None) -> NDArray[np.datetime64]:
     names = pd.Series(table.text(month), dtype=object).str.lower()
-    parts = pd.DataFrame({
-        "year": table.numbers([year], required=True)[:, 0],
-        "month": pd.to_numeric(names, errors="coerce").fillna(names.map(MONTH_NUMBERS)),
-        "day": table.numbers([day], required=True)[:, 0] if day else 1,
-    })  # fmt: skip
+    parts = pd.DataFrame(
+        {
+            "year": table.numbers([year], required=True)[:, 0],
+            "month": pd.to_numeric(names, errors="coerce").fillna(names.map(MONTH_NUMBERS)),
+            "day": table.numbers([day], required=True)[:, 0] if day else 1,
+        }
+    )
     dates = pd.to_datetime(parts, errors="coerce").to_numpy("datetime64[s]")
     bad = np.isnat(dates) | (parts["year"] < 1000).to_numpy()
     if bad.any():
@@ -66,6 +69,7 @@ def _from_parts(table: Table, year: str, month: str, day: str | None) -> NDArray
 
 
 def _from_numbers(text: pd.Series, path: str) -> NDArray[np.datetime64]:
+    """Digits such as 200001 or 20000131, a spreadsheet's days, or years with decimals, told apart by size."""
     numbers = pd.to_numeric(text, errors="coerce").to_numpy(dtype=float)
     size = np.nanmedian(numbers)
     if size > 1e5:
@@ -91,6 +95,7 @@ def _from_numbers(text: pd.Series, path: str) -> NDArray[np.datetime64]:
 
 
 def _from_text(text: pd.Series, path: str) -> NDArray[np.datetime64]:
+    """By the format that reads the most rows."""
     clock = text.str.extract(_CLOCK)
     hours = clock[0].astype(float).fillna(0)
     hours = hours.where(clock[2].isna(), hours % 12 + 12 * clock[2].isin(["pm", "PM"]))

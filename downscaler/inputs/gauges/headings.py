@@ -6,8 +6,20 @@ from functools import cache
 DATE_KEYS = ("time", "date", "datetime", "valid_time", "timestamp", "year_month", "decimal_year")
 YEAR_KEYS, MONTH_KEYS, DAY_KEYS = ("year", "yr", "yyyy"), ("month", "mon", "mo"), ("day", "dy")
 TIME_KEYS = DATE_KEYS + YEAR_KEYS + MONTH_KEYS + DAY_KEYS
-STATION_KEYS = ("station", "station_id", "code", "station_code", "id", "gauge", "gauge_id", "site",
-                "site_id", "stn", "name", "station_name")  # fmt: skip
+STATION_KEYS = (
+    "station",
+    "station_id",
+    "code",
+    "station_code",
+    "id",
+    "gauge",
+    "gauge_id",
+    "site",
+    "site_id",
+    "stn",
+    "name",
+    "station_name",
+)
 NORTH_KEYS = ("lat", "latitude", "y", "northing")
 EAST_KEYS = ("lon", "longitude", "long", "lng", "x", "easting")
 HEIGHT_KEYS = ("elevation", "elev", "altitude", "alt", "height")

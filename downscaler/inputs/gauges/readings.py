@@ -1,6 +1,6 @@
 """One precipitation table, whatever its layout, as a list of readings."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -47,9 +47,12 @@ class Readings:
 
     def by_shared_dates(self, path: str) -> Iterator[tuple[NDArray, NDArray, NDArray]]:
         """Dates, sites and values [date, site]. A whole grid is one group, and a gauge with gaps its own."""
+        # Sites with the same dates have the same sum of their dates' hashes. 32 bits each keep the sum exact.
         marks = (pd.util.hash_array(self.dates) >> 32).astype(float)
-        groups, distinct = pd.factorize(np.bincount(self.site, marks.take(self.date)))
-        members = pd.Series(self.site).groupby(groups[self.site]).indices.values() if len(distinct) > 1 else [...]
+        group_of_site, groups = pd.factorize(np.bincount(self.site, marks.take(self.date)))
+        members: Iterable = [slice(None)]
+        if len(groups) > 1:
+            members = pd.Series(self.site).groupby(group_of_site[self.site]).indices.values()
         for rows in members:
             (dates, row), (sites, column) = _renumbered(self.date[rows]), _renumbered(self.site[rows])
             cell, value = row * len(sites) + column, self.value[rows]
@@ -57,7 +60,8 @@ class Readings:
             values[cell] = value
             # Of two readings for one date, the later has overwritten the earlier.
             kept = values.take(cell)
-            if (lost := (kept != value) & ~(np.isnan(kept) & np.isnan(value))).any():
+            lost = (kept != value) & ~(np.isnan(kept) & np.isnan(value))
+            if lost.any():
                 site, date = self.site[rows][lost][0], self.dates[self.date[rows][lost][:1]]
                 raise repeated_step(month_of(date)[0], f"{path}, site {self.positions.index[site]}")
             yield self.dates[dates], sites, values.reshape(len(dates), -1)

@@ -62,10 +62,9 @@ def _blocks(readings: Readings, stated: str, path: str) -> Iterator[_Block]:
         months, means, share = stamps.average(values * factor[:, None], np.arange(len(dates)))
         means = whole_months(means, share)
         units.require_clear_metres(means, stated, stamps, ecmwf=ecmwf, where=where)
-        odd = units.is_impossible(means).any(axis=0).argmax()
-        yield _Block(
-            path, months, names[sites], units.checked_precipitation(means, f"{path}, site {names[sites[odd]]}")
-        )
+        suspect = sites[units.is_impossible(means).any(axis=0).argmax()]  # the first, to name in a refusal
+        means = units.checked_precipitation(means, f"{path}, site {names[suspect]}")
+        yield _Block(path, months, names[sites], means)
 
 
 def _as_part(block: _Block, names: pd.Index) -> Part:

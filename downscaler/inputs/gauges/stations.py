@@ -42,9 +42,8 @@ def read_positions(table: Table, crs: str | None) -> pd.DataFrame:
     outside = ~((np.abs(y) <= 90) & (np.abs(x) <= 360))
     if outside.any():
         raise table.refuse(
-            north, outside,
-            "gives no place on Earth. For projected positions set `crs:`, such as EPSG:32642.",
-        )  # fmt: skip
+            north, outside, "gives no place on Earth. For projected positions set `crs:`, such as EPSG:32642."
+        )
     elevation = table.numbers([height])[:, 0] if height else np.full(len(y), np.nan)
     elevation = np.where(elevation > -999, elevation, np.nan)
     if height and (units_of(height) or key_of(height)).lower().endswith(("ft", "feet")):

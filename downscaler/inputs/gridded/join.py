@@ -38,7 +38,8 @@ def join(pieces: Sequence[Piece], request: Request) -> xr.DataArray:
         values = overlay(parts, months, len(cells), lambda _: str(request)).reshape(-1, *first.area.shape)
     if request.definition.accumulates and len(pieces) > 1:
         _require_alike_amounts(pieces, request)
-    if not (held := ~np.isnan(values).all(axis=(1, 2))).all():
+    held = ~np.isnan(values).all(axis=(1, 2))
+    if not held.all():
         months, values = months[held], values[held]
     attrs = {"lone_widths": first.area.lone_widths, "credits": {piece.path: piece.credit for piece in pieces}}
     return xr.DataArray(values, {**first.area.coords, "time": months}, ("time", *first.area.dims), attrs=attrs)
@@ -49,25 +50,42 @@ def _as_part(piece: Piece, cells: NDArray) -> Part:
     return Part(piece.path, piece.field.months, cells, values, value_range(values))
 
 
+@dataclass(frozen=True)
+class _Fragment:
+    """One file's steps of one month. The arrays are views into that file's field."""
+
+    mean: NDArray  # [row, column]
+    share: NDArray  # [row, column], of the month
+    days: set[float]  # into the month
+
+
 def _with_whole_months(pieces: Sequence[Piece]) -> list[Piece]:
     """Put together months that are split between files, and blank those that are still too short."""
-    parts: dict[int, list[tuple]] = defaultdict(list)
+    fragments: dict[int, list[_Fragment]] = defaultdict(list)
     for piece in pieces:
         _require_same_grid(pieces[0], piece)
         field = piece.field
         if field.share is None:
             continue
-        for month, means, share in zip(field.months, field.values, field.share, strict=True):
+        for month, mean, share in zip(field.months, field.values, field.share, strict=True):
             days = set(field.stamps.days_into_month[field.stamps.months == month].round(4))
-            if not any(days & seen for *_, seen in parts[month]):
-                parts[month].append((means, share, days))
-    for (means, share, _), *others in (split for split in parts.values() if len(split) > 1):
-        total = np.nan_to_num(means) * share + sum(np.nan_to_num(m) * s for m, s, _ in others)
-        for _, other_share, _ in others:
-            share += other_share
-            other_share[:] = 0
-        means[:] = total / np.maximum(share, 1e-9)
+            # Steps that two files share are an overlap, which must agree and not add up.
+            if not any(days & earlier.days for earlier in fragments[month]):
+                fragments[month].append(_Fragment(mean, share, days))
+    for split in fragments.values():
+        if len(split) > 1:
+            _pool_into_first(split)
     return [replace(p, field=replace(p.field, values=whole_months(p.field.values, p.field.share))) for p in pieces]
+
+
+def _pool_into_first(fragments: list[_Fragment]) -> None:
+    """In place: the first gets mean = Σ share × mean / Σ share, and the others a share of zero."""
+    first, *others = fragments
+    total = sum(np.nan_to_num(fragment.mean) * fragment.share for fragment in fragments)
+    for other in others:
+        first.share[:] += other.share
+        other.share[:] = 0
+    first.mean[:] = total / np.maximum(first.share, 1e-9)
 
 
 def _require_same_grid(first: Piece, other: Piece) -> None:
@@ -81,15 +99,24 @@ def _require_same_grid(first: Piece, other: Piece) -> None:
 
 
 def _require_alike_amounts(pieces: Sequence[Piece], request: Request) -> None:
-    """Precipitation has no narrow believable range, so each file is held against the others."""
+    """Precipitation has no narrow believable range, so each file is held against the others.
+
+    A file's ratio is the sum of its months' area means, over the sum of the whole record's medians
+    for the same calendar months. Files of a dry season, under 0.2 mm/day, are not judged.
+    """
     cells = np.ones(np.prod(pieces[0].field.values.shape[1:]))
     amounts = np.concatenate([area_mean(piece.field.values.reshape(-1, len(cells)), cells) for piece in pieces])
     calendar = calendar_month(np.concatenate([piece.field.months for piece in pieces]))
     owner = np.repeat(np.arange(len(pieces)), [len(piece.field.months) for piece in pieces])
-    amounts, calendar, owner = (part[np.isfinite(amounts)] for part in (amounts, calendar, owner))
-    typical = np.array([np.median(amounts[calendar == month]) if month in calendar else 0 for month in range(12)])
-    sums = (np.bincount(owner, part, len(pieces)) for part in (None, amounts, typical[calendar]))
-    for piece, count, found, expected in zip(pieces, *sums, strict=True):
+    known = np.isfinite(amounts)
+    amounts, calendar, owner = amounts[known], calendar[known], owner[known]
+    medians = np.zeros(12)
+    for month in np.unique(calendar):
+        medians[month] = np.median(amounts[calendar == month])
+    counts = np.bincount(owner, minlength=len(pieces))
+    totals = np.bincount(owner, amounts, minlength=len(pieces))
+    typical_totals = np.bincount(owner, medians[calendar], minlength=len(pieces))
+    for piece, count, found, expected in zip(pieces, counts, totals, typical_totals, strict=True):
         # One month can be far from normal, so a short file is allowed more.
         limit = LARGEST_PRECIPITATION_RATIO * (1 if count >= 12 else 15)
         ratio = found / expected if expected > 0.2 * count else 1.0

@@ -27,6 +27,7 @@ class Monthly:
 
 
 def read_monthly(dataset: xr.Dataset, array: xr.DataArray, request: Request, where: str) -> Monthly:
+    """In the variable's own units. Months are read a batch at a time, so that hourly files fit in memory."""
     stated = request.units or array.attrs.get("units")
     if not stated:
         raise InputError(
@@ -34,12 +35,7 @@ def read_monthly(dataset: xr.Dataset, array: xr.DataArray, request: Request, whe
         )
     ecmwf = units.is_ecmwf(str(array.name), stated)
     array, time = _with_time(array, dataset, static=request.is_static, where=where)
-    if request.is_static:
-        stamps = Stamps.of_dates(np.array(["1970-01"], dtype="datetime64[M]"))
-    else:
-        axes = dataset if time in dataset.dims else dataset.expand_dims(time)
-        stamps = replace(read_stamps(axes, time, ends_step=ecmwf, where=where), known_step=request.step_days)
-    stamps.check(where)
+    stamps = _stamps_of(dataset, time, request, ends_step=ecmwf, where=where)
     area = area_within(dataset, array, request.box, where)
     _require_no_other_axes(array, (time, "expver", *area.indexers), where)
     wanted = np.unique(stamps.months)
@@ -75,6 +71,15 @@ def read_monthly(dataset: xr.Dataset, array: xr.DataArray, request: Request, whe
     return Monthly(wanted, means, area, share, stamps)
 
 
+def _stamps_of(dataset: xr.Dataset, time: str, request: Request, *, ends_step: bool, where: str) -> Stamps:
+    if request.is_static:
+        return Stamps.of_dates(np.array(["1970-01"], dtype="datetime64[M]"))
+    axes = dataset if time in dataset.dims else dataset.expand_dims(time)
+    stamps = replace(read_stamps(axes, time, ends_step=ends_step, where=where), known_step=request.step_days)
+    stamps.check(where)
+    return stamps
+
+
 def _require_no_other_axes(array: xr.DataArray, known: tuple, where: str) -> None:
     for name, size in array.sizes.items():
         if name not in known and size > 1:
@@ -100,7 +105,8 @@ def _as_slice(index: NDArray) -> NDArray | slice:
     step = 1 if index[-1] >= index[0] else -1
     if (np.diff(index) != step).any():
         return index
-    return slice(int(index[0]), None if index[-1] + step < 0 else int(index[-1]) + step, step)
+    stop = int(index[-1]) + step
+    return slice(int(index[0]), None if stop < 0 else stop, step)
 
 
 def _with_time(array: xr.DataArray, dataset: xr.Dataset, *, static: bool, where: str) -> tuple[xr.DataArray, str]:
@@ -116,7 +122,11 @@ def _with_time(array: xr.DataArray, dataset: xr.Dataset, *, static: bool, where:
 
 
 def _hourly_amounts(values: NDArray, days: NDArray) -> NDArray:
-    """ERA5 gives each hour's amount; ERA5-Land, under the same name, the total since midnight."""
+    """ERA5 gives each hour's amount; ERA5-Land, under the same name, the total since midnight.
+
+    `values` is [step, row, column]. If they never fall within a day they are running totals T, and
+    the amounts are T[t] - T[t - 1], or T[t] in a day's first hour.
+    """
     rise = np.diff(values, axis=0, prepend=np.nan)
     opens_day = (days % 1 < 1 / 24)[:, None, None]
     never_falls = not (np.where(opens_day, 0, rise) < -1e-5).any()

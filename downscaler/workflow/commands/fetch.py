@@ -1,6 +1,7 @@
 """`fetch era5`: download what a job needs from the Copernicus Climate Data Store."""
 
 import glob
+import math
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -54,44 +55,53 @@ def downloads_for(job: Job) -> Iterator[Download]:
     if pattern is None:
         raise InputError("To fetch ERA5, `reanalysis.paths` needs a local pattern such as era5/*.nc.")
     # The target is ERA5 too if it is a pattern in the same folder.
-    target = next(
-        (p for p in job.target.paths if "*" in p and Path(p).parent == Path(pattern).parent and not is_table(p)), None
-    )
+    beside = (path for path in job.target.paths if Path(path).parent == Path(pattern).parent)
+    target = next((path for path in beside if "*" in path and not is_table(path)), None)
     coarse_grid = CoarseGrid(_extent(job, fetched=target is not None), job.reanalysis.resolution)
-    boxes: dict[tuple[str, float | None], list[Extent]] = (
-        {(PRECIPITATION, None): [coarse_grid.whole_cells]} if target else {}
-    )
+    boxes = _boxes_by_field(job, coarse_grid, with_target=target is not None)
+    years_of_lag = math.ceil(max(predictor.lag for predictor in job.predictors) / 12)
+    years = np.unique([year - back for year in job.periods.fitted for back in range(years_of_lag + 1)])
+    decades = years - years % _YEARS_PER_FILE
+    predicts_from_box = any(p.variable == PRECIPITATION and p.box for p in job.predictors)
+    for (variable, level), areas in boxes.items():
+        field = f"{variable}{level:g}" if level else variable
+        is_precipitation = variable == PRECIPITATION
+        for decade in np.unique(decades):
+            path = _named(target if is_precipitation and target else pattern, f"{field}_{decade}s")
+            if is_precipitation and predicts_from_box and not fnmatch(str(path), pattern):
+                raise InputError(f"{path}: `reanalysis.paths` must match the target's files too.")
+            own_years = years[decades == decade].tolist()
+            yield _download(path, VARIABLES[variable].cds_name, level, own_years, range(1, 13), areas)
+    orography = job.reanalysis.orography
+    if orography and _is_ours_to_write(orography):
+        on_levels = [area for (_, level), areas in boxes.items() if level for area in areas]
+        areas = [coarse_grid.whole_cells.widened(0.5), *on_levels]
+        yield _download(Path(orography), VARIABLES["orog"].cds_name, None, [int(years[-1])], range(1, 2), areas)
+
+
+def _boxes_by_field(
+    job: Job, coarse_grid: CoarseGrid, *, with_target: bool
+) -> dict[tuple[str, float | None], list[Extent]]:
+    """The boxes that the job reads of each variable and level."""
+    boxes: dict[tuple[str, float | None], list[Extent]] = {}
+    if with_target:
+        boxes[PRECIPITATION, None] = [coarse_grid.whole_cells]
     if job.gcms and job.ensemble.temperature:
         boxes[TEMPERATURE, None] = [coarse_grid.whole_cells]
-    for source in (s for predictor in job.predictors if not predictor.path for s in sources_of(predictor, coarse_grid)):
-        for variable in _held_by_era5(source.variable):
-            level = source.level if VARIABLES[variable].kind == "level" else None
-            boxes.setdefault((variable, level), []).append(source.grid.whole_cells)
-    lead = -(-max(predictor.lag for predictor in job.predictors) // 12)
-    years = np.unique([year - back for year in job.periods.fitted for back in range(lead + 1)])
-    for (variable, level), areas in boxes.items():
-        for block in np.unique(years // _YEARS_PER_FILE):
-            part = years[years // _YEARS_PER_FILE == block]
-            name = f"{variable}{f'{level:g}' if level else ''}_{block * _YEARS_PER_FILE}s"
-            path = _named(target if variable == PRECIPITATION and target else pattern, name)
-            if (
-                variable == PRECIPITATION
-                and not fnmatch(str(path), pattern)
-                and any(p.variable == PRECIPITATION and p.box for p in job.predictors)
-            ):
-                raise InputError(f"{path}: `reanalysis.paths` must match the target's files too.")
-            yield _download(path, VARIABLES[variable].cds_name, level, part.tolist(), range(1, 13), areas)
-    orography = job.reanalysis.orography
-    if (
-        orography
-        and not is_remote(orography)
-        and (not Path(orography).exists() or Path(orography).name in _record(Path(orography)))
-    ):
-        areas = [
-            coarse_grid.whole_cells.widened(0.5),
-            *(a for (_, level), some in boxes.items() if level for a in some),
-        ]
-        yield _download(Path(orography), "geopotential", None, [int(years[-1])], range(1, 2), areas)
+    for predictor in job.predictors:
+        if predictor.path:
+            continue
+        for source in sources_of(predictor, coarse_grid):
+            for variable in _held_by_era5(source.variable):
+                level = source.level if VARIABLES[variable].kind == "level" else None
+                boxes.setdefault((variable, level), []).append(source.grid.whole_cells)
+    return boxes
+
+
+def _is_ours_to_write(path: str) -> bool:
+    """A local file that is not there yet, or was fetched here."""
+    file = Path(path)
+    return not is_remote(path) and (not file.exists() or file.name in _record(file))
 
 
 def _held_by_era5(variable: str) -> tuple[str, ...]:
@@ -125,25 +135,28 @@ def _named(pattern: str, name: str) -> Path:
 def _download(
     path: Path, name: str, level: float | None, years: list[int], months: range, boxes: list[Extent]
 ) -> Download:
-    centres = np.array([sum(box.lon) / 2 for box in boxes])
-    shifts = wrap(centres, float(wrap(centres[:1], 0)[0])) - centres
-    lon, lat = (np.array([box.lon for box in boxes]) + shifts[:, None], np.array([box.lat for box in boxes]))
     request = {
         "product_type": ["monthly_averaged_reanalysis"],
         "variable": [name],
         "year": [str(year) for year in years],
         "month": [f"{month:02d}" for month in months],
         "time": ["00:00"],
-        "area": [float(edge) for edge in (_up(lat.max()), -_up(-lon.min()), -_up(-lat.min()), _up(lon.max()))],
+        "area": _area_around(boxes),
         "data_format": "netcdf",
         "download_format": "unarchived",
     } | ({"pressure_level": [f"{level:g}"]} if level else {})
     return Download(path, f"reanalysis-era5-{'pressure' if level else 'single'}-levels-monthly-means", request)
 
 
-def _up(degrees: float) -> float:
-    """To ERA5's own grid: the store interpolates if an area starts off it."""
-    return np.ceil(degrees / _ERA5_STEP - 1e-6) * _ERA5_STEP
+def _area_around(boxes: list[Extent]) -> list[float]:
+    """North, west, south and east, rounded outwards to ERA5's grid: the store interpolates if an area starts off it."""
+    centres = np.array([sum(box.lon) / 2 for box in boxes])
+    shifts = wrap(centres, float(wrap(centres[:1], 0)[0])) - centres  # all into the first box's convention
+    lon = np.array([box.lon for box in boxes]) + shifts[:, None]
+    lat = np.array([box.lat for box in boxes])
+    north, east = np.ceil(np.array([lat.max(), lon.max()]) / _ERA5_STEP - 1e-6) * _ERA5_STEP
+    south, west = np.floor(np.array([lat.min(), lon.min()]) / _ERA5_STEP + 1e-6) * _ERA5_STEP
+    return [float(edge) for edge in (north, west, south, east)]
 
 
 def _record(path: Path) -> dict[str, Any]:

@@ -68,6 +68,7 @@ def init(
 
     spec = target and job.Target(paths=tuple(target), units=units, stations=stations)
     first, last = _years_in(spec, outline) if spec else (1980, 2019)
+    # A quarter of the years is held out, but five train. The present is up to 30 years, to 2014 if 20 fit by then.
     split = max(last - max(1, (last - first + 1) // 4), first + 4)
     present_end = min(last, max(2014, first + 19))
     present = max(first, present_end - 29)
@@ -75,7 +76,8 @@ def init(
     if gcms:
         scenario, start, end = _scenario_in(gcms if is_remote(gcms) else str(Path(gcms).resolve()))
         section = f"gcms:\n  catalog: {json.dumps(relative(gcms))}\n  scenario: {scenario}"
-        section += _STAND_IN.format(start, start + 19) * (start > present)
+        if start > present:
+            section += _STAND_IN.format(start, start + 19)
         latest = (end - 59, end - 30), (end - 29, end)
         horizons = tuple(years for years in latest if years[0] > max(present_end, start))
     keys = {
@@ -87,9 +89,15 @@ def init(
         target="\n".join(f"  {key}: {json.dumps(value)}" for key, value in keys.items() if value),
         region=_REGION.format(json.dumps(relative(outline))) if outline else _NO_REGION,
         reanalysis=json.dumps(list(map(relative, reanalysis)) or ([] if target else ["era5/*.nc"])),
-        first=first, split=split, test=split + 1, last=last, present=present, present_end=present_end,
-        horizons=json.dumps(horizons), gcms=section,
-    )  # fmt: skip
+        first=first,
+        split=split,
+        test=split + 1,
+        last=last,
+        present=present,
+        present_end=present_end,
+        horizons=json.dumps(horizons),
+        gcms=section,
+    )
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_text(text)
     return file
@@ -120,5 +128,6 @@ def _scenario_in(path: str) -> tuple[str, int, int]:
             months = np.concatenate(
                 [read_field(files[PRECIPITATION], point)["time"] for files in runs[0].files.values()]
             )
-            return (scenarios[-1], int(-(-months.min() // 12)), min(int(year_of(months.max() + 1) - 1), 2100))
+            first_whole, last_whole = year_of(months.min() - 1) + 1, year_of(months.max() + 1) - 1
+            return scenarios[-1], int(first_whole), min(int(last_whole), 2100)
     return scenarios[-1], 1850, 2100
