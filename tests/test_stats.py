@@ -16,6 +16,7 @@ from downscaler.stats.gev import GeneralisedNormal, Gev
 from downscaler.stats.l_moments import LMoments, weighted_moments
 from downscaler.stats.linear import leading_patterns, with_memory
 from downscaler.stats.scores import covered, crps, quantile
+from downscaler.stats.slow import slow_part
 from downscaler.stats.warp import Warp
 
 SEEDS = st.integers(0, 10**6)
@@ -43,6 +44,19 @@ def test_quantiles_are_weibulls(seed, count, level):
     np.testing.assert_allclose(
         quantile(np.sort(members, axis=0), level), np.nanquantile(members, level, axis=0, method="weibull")
     )
+
+
+@given(seed=SEEDS, count=st.integers(2, 40), level=st.floats(0, 1))
+def test_three_eighths_gives_bloms_quantile(seed, count, level):
+    members = np.random.default_rng(seed).random((count, 4))
+    expected = np.quantile(members, level, axis=0, method="normal_unbiased")
+    np.testing.assert_allclose(quantile(np.sort(members, axis=0), level, 3 / 8), expected)
+
+
+def test_the_slow_part_of_a_long_straight_line_is_that_line():
+    months = months_of((1951, 2010))
+    line = 0.1 * (months // 12 - 1980.5)[:, None]
+    np.testing.assert_allclose(slow_part(line + np.sin(np.pi * months / 6)[:, None], months), line, atol=1e-6)
 
 
 def test_twenty_members_of_the_right_distribution_cover_ninety_per_cent():

@@ -10,20 +10,32 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from downscaler.core.calendars import days_in, first_days, within
+from downscaler.core.variables import PRECIPITATION, TEMPERATURE
 from downscaler.stores import cf
 from downscaler.stores.folder import Folder, whole_file
 
 Units = Literal["mm/day", "mm/month"]
-_TOTAL = {"standard_name": "lwe_thickness_of_precipitation_amount", "long_name": "monthly precipitation total",
-          "units": "mm", "cell_methods": "time: sum"}  # fmt: skip
+_TOTAL = {
+    "standard_name": "lwe_thickness_of_precipitation_amount",
+    "long_name": "monthly precipitation total",
+    "units": "mm",
+    "cell_methods": "time: sum",
+}
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_FACTORS = {  # each from its mean in extremes.zarr
+    "factor": "pr_mean",
+    "factor_by_model": "pr_mean_by_model",
+    "region_factor": "region_pr_mean",
+    "region_factor_by_model": "region_pr_mean_by_model",
+}
 _MEMBER_COLUMNS = ("realization", "source_id", "variant_label", "draw", "weight")
 
 
 def as_text(name: object) -> object:
     """A leading apostrophe keeps a spreadsheet from taking a name for a formula."""
-    return (
-        f"'{name}" if isinstance(name, str) and name.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")) else name
-    )
+    if isinstance(name, str) and name.lstrip(" ").startswith(_FORMULA_STARTS):
+        return f"'{name}"
+    return name
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> Path:
@@ -37,13 +49,16 @@ def spanning_subset(folder: Folder, count: int) -> pd.DataFrame:
     series = cf.open_store(folder / "series.zarr")
     first, last = (cf.read_array(folder / "extremes.zarr", name)[-1] for name in ("period", "period_end"))
     late = within(cf.months_in(series), (first, last))
-    means = np.nanmean(series["pr"].isel(region=0, time=late if late.any() else slice(None)).values, axis=1)
+    basin = series[PRECIPITATION].isel(region=0, time=late if late.any() else slice(None))
+    means = np.nanmean(basin.values, axis=1)
     order = means.argsort()
-    reach = np.cumsum(series["weight"].values[order])
-    levels = (np.arange(count) + 0.5) / count
-    # Distinct members, even where one has more weight than a whole step.
-    ranks = np.maximum.accumulate(np.searchsorted(reach, levels) - np.arange(count))
-    chosen = order[np.minimum(ranks, len(order) - count) + np.arange(count)]
+    cumulative_weight = np.cumsum(series["weight"].values[order])
+    steps = np.arange(count)
+    levels = (steps + 0.5) / count
+    # Each rank is its step plus an offset that never falls, so that members are distinct even where
+    # one has more weight than a whole step.
+    offsets = np.maximum.accumulate(np.searchsorted(cumulative_weight, levels) - steps)
+    chosen = order[np.minimum(offsets, len(order) - count) + steps]
     table = pd.DataFrame({name: series[name].values[chosen] for name in _MEMBER_COLUMNS})
     return table.assign(weight=1 / count, quantile=levels, basin_mean_mm_per_day=means[chosen])
 
@@ -57,9 +72,10 @@ def write_members(folder: Folder, members: Sequence[int], units: Units, to: Path
         member = ensemble.isel(realization=number).load().drop_encoding()
         if units == "mm/month":
             days = xr.DataArray(days_in(cf.months_in(ensemble)).astype(np.float32), dims="time")
-            member["pr"] = member["pr"].copy(data=(member["pr"] * days).values).assign_attrs(_TOTAL)
+            rate = member[PRECIPITATION]
+            member[PRECIPITATION] = rate.copy(data=(rate * days).values).assign_attrs(_TOTAL)
         if temperature is not None:
-            member["tas"] = temperature["tas"].isel(run=int(member["run_index"])).variable.load()
+            member[TEMPERATURE] = temperature[TEMPERATURE].isel(run=int(member["run_index"])).variable.load()
         member.attrs |= {name: member[name].item() for name in _MEMBER_COLUMNS}
         member = cf.prepared(member.drop_vars([*_MEMBER_COLUMNS, "run_index"]).drop_encoding())
         paths.append(to / f"member_{number:05d}.nc")
@@ -72,15 +88,15 @@ def write_series(folder: Folder, members: Sequence[int], units: Units, to: Path)
     """A row per member and month, a column per region; and the same by run for temperature."""
     series = cf.open_store(folder / "series.zarr")
     months = cf.months_in(series)
-    paths = [to / f"pr_{units.replace('/', '_per_')}.csv"]
+    paths = [to / f"{PRECIPITATION}_{units.replace('/', '_per_')}.csv"]
     scale = days_in(months)[:, None] if units == "mm/month" else 1
     keys = {name: series[name].values[members] for name in _MEMBER_COLUMNS}
-    _write_rows(paths[0], series, keys, (series["pr"][number].values * scale for number in members))
-    if "tas" in series:
+    _write_rows(paths[0], series, keys, (series[PRECIPITATION][number].values * scale for number in members))
+    if TEMPERATURE in series:
         runs = np.unique(series["run_index"].values[members])
-        paths.append(to / "tas_degC.csv")
+        paths.append(to / f"{TEMPERATURE}_degC.csv")
         keys = {name: series[f"run_{name}"].values[runs] for name in ("source_id", "variant_label")}
-        _write_rows(paths[1], series, keys, (series["tas"][run].values - 273.15 for run in runs))
+        _write_rows(paths[1], series, keys, (series[TEMPERATURE][run].values - 273.15 for run in runs))
     return paths
 
 
@@ -96,22 +112,23 @@ def _write_rows(path: Path, series: xr.Dataset, keys: dict[str, NDArray], blocks
         for cells, values in zip(zip(*keys.values(), strict=True), blocks, strict=True):
             start = line(cells).removesuffix("\n").replace("%", "%%") + ","
             text = (start + start.join(rows)) % tuple(values.ravel().tolist())
-            file.write(text.replace(",nan", ",") if np.isnan(values).any() and ",nan" not in start else text)
+            if np.isnan(values).any() and ",nan" not in start:
+                text = text.replace(",nan", ",")
+            file.write(text)
 
 
 def write_change_factors(folder: Folder, to: Path) -> list[Path]:
     """Each horizon's monthly mean over the reference's: by region as CSV, by site as NetCDF."""
     extremes = cf.open_store(folder / "extremes.zarr")
     factors = xr.Dataset({"crs": extremes["crs"]}, attrs=extremes.attrs | {"title": "Monthly change factors"})
-    for name in ("pr_mean", "pr_mean_by_model", "region_pr_mean", "region_pr_mean_by_model"):
-        mean = extremes[name].load()
+    for name, source in _FACTORS.items():
+        mean = extremes[source].load()
         today = mean.isel(period=0, drop=True)
         ratio = mean.isel(period=slice(1, None)) / today.where(today > 0)
         ratio.attrs = mean.attrs | {"long_name": "mean precipitation over that of the reference period", "units": "1"}
-        factors[name.replace("pr_mean", "factor")] = ratio
-    factors = factors.merge(
-        extremes[[name for name in extremes if str(name).endswith("_bnds")]].reset_coords(drop=True)
-    )
+        factors[name] = ratio
+    bounds = [axis.attrs["bounds"] for axis in factors.coords.values() if "bounds" in axis.attrs]
+    factors = factors.merge(extremes[bounds].reset_coords(drop=True))
     with whole_file(to / "change_factors.nc") as partial:
         cf.prepared(factors.drop_encoding()).to_netcdf(partial)
     tables = [factors["region_factor"].assign_coords(source_id="pooled"), factors["region_factor_by_model"]]

@@ -11,10 +11,13 @@ from downscaler.products.extremes.tails import RETURN_PERIODS
 from downscaler.stores import cf
 
 Maps = tuple[xr.Dataset, dict[str, surfaces.Surface], dict[str, float]]
+Covariates = list[dict[str, NDArray]]  # of the gauges, then of the cells
 
 
-def mean_map(data: NDArray, known_at: list, cells: Sites, metric: str, units: str) -> Maps:
-    surface = surfaces.fit_surface(known_at[0], np.nanmean(data, axis=0), known_at[1], metric)
+def mean_map(data: NDArray, covariates: Covariates, cells: Sites, metric: str, units: str) -> Maps:
+    """A GP through each gauge's mean of `data` [row, gauge]; never below zero if no gauge is."""
+    of_gauges, of_cells = covariates
+    surface = surfaces.fit_surface(of_gauges, np.nanmean(data, axis=0), of_cells, metric)
     mean = np.maximum(surface.mean, 0) if np.nanmin(data) >= 0 else surface.mean
     dataset = xr.Dataset(
         {
@@ -27,8 +30,10 @@ def mean_map(data: NDArray, known_at: list, cells: Sites, metric: str, units: st
     return dataset, {"mean": surface}, {}
 
 
-def level_maps(data: NDArray, known_at: list, cells: Sites, metric: str, units: str) -> Maps:
-    gev = surfaces.SpatialGev.fit(known_at[0], data, known_at[1], metric)
+def level_maps(data: NDArray, covariates: Covariates, cells: Sites, metric: str, units: str) -> Maps:
+    """Return levels with 90% intervals, from yearly maxima [year, gauge] with NaN for gaps."""
+    of_gauges, of_cells = covariates
+    gev = surfaces.SpatialGev.fit(of_gauges, data, of_cells, metric)
     names = {"_lower": ", lower end of the 90% interval", "": "", "_upper": ", upper end of the 90% interval"}
     dataset = xr.Dataset(
         coords={"return_period": cf.numbers("return_period", RETURN_PERIODS, "return period", "common_year")}
@@ -39,22 +44,24 @@ def level_maps(data: NDArray, known_at: list, cells: Sites, metric: str, units: 
     return dataset, gev.surfaces, gev.log_scores(data)
 
 
-def factor_maps(data: NDArray, known_at: list, cells: Sites, metric: str, _: str) -> Maps:
-    """One metric serves all months, chosen on the yearly mean."""
+def factor_maps(data: NDArray, covariates: Covariates, cells: Sites, metric: str, _: str) -> Maps:
+    """A GP for each calendar month through the logarithms of ratios [12, gauge], with NaN for gaps.
+
+    One metric serves all months, chosen on the yearly mean.
+    """
+    of_gauges, of_cells = covariates
     logs = np.log(data)
-    metric = surfaces.fit_surface(known_at[0], np.nanmean(logs, axis=0), known_at[0], metric).facts["metric"]
+    metric = surfaces.fit_surface(of_gauges, np.nanmean(logs, axis=0), of_gauges, metric).facts["metric"]
     fitted = {}
-    for month, values in enumerate(logs):
-        gauges = {name: column[np.isfinite(values)] for name, column in known_at[0].items()}
-        fitted[f"month {month + 1}"] = surfaces.fit_surface(gauges, values[np.isfinite(values)], known_at[1], metric)
+    for month, values in enumerate(logs, start=1):
+        known = np.isfinite(values)
+        gauges = {name: column[known] for name, column in of_gauges.items()}
+        fitted[f"month {month}"] = surfaces.fit_surface(gauges, values[known], of_cells, metric)
+    factor = np.exp([surface.mean for surface in fitted.values()])
+    spread = np.array([surface.spread for surface in fitted.values()])
     dataset = cf.time_axis(months_of((2001, 2001)))
-    maps = {
-        "factor": (
-            "gauge over grid precipitation, by calendar month; the year means nothing",
-            [np.exp(s.mean) for s in fitted.values()],
-        ),
-        "log_factor_standard_deviation": ("uncertainty of the factor's logarithm", [s.spread for s in fitted.values()]),
-    }
-    for name, (words, values) in maps.items():
-        dataset[name] = cf.on_sites(cells, ("time",), np.array(values), {"long_name": words, "units": "1"})
+    attrs = {"long_name": "gauge over grid precipitation, by calendar month; the year means nothing", "units": "1"}
+    dataset["factor"] = cf.on_sites(cells, ("time",), factor, attrs)
+    attrs = {"long_name": "uncertainty of the factor's logarithm", "units": "1"}
+    dataset["log_factor_standard_deviation"] = cf.on_sites(cells, ("time",), spread, attrs)
     return dataset, fitted, {}

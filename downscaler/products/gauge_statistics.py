@@ -18,7 +18,10 @@ _DRIZZLE = 0.05  # mm/day; keeps the ratio of two nearly dry months near one
 
 
 def yearly_values(record: Record, statistic: str) -> NDArray:
-    """Each whole year's wettest month; or the mean of the calendar months' means, which gaps do not bias."""
+    """Each whole year's wettest month; or the mean of the calendar months' means, which gaps do not bias.
+
+    The result is [year, gauge], with NaN for a year that has a gap; or [1, gauge].
+    """
     calendar = np.unique(calendar_month(record.months))
     if statistic == "mean":
         return monthly_mean(record.values, record.months)[calendar].mean(axis=0, keepdims=True)
@@ -26,11 +29,12 @@ def yearly_values(record: Record, statistic: str) -> NDArray:
 
 
 def monthly_factors(record: Record, field: Any, where: str) -> NDArray:
-    """[12, gauge]: the gauge's mean over the grid's, in the months that both have."""
+    """[12, gauge]: the gauge's mean over the grid's, in the months that both have; NaN if those are too few."""
     gridded = on_time_axis(at_sites(field, record.sites), field["time"].values, record.months)
     both = np.isfinite(record.values * gridded)
-    gauge, grid = (monthly_mean(np.where(both, part, np.nan), record.months) for part in (record.values, gridded))
-    enough = np.array([both[calendar_month(record.months) == month].sum(axis=0) for month in range(12)]) >= LEAST_YEARS
+    gauge = monthly_mean(np.where(both, record.values, np.nan), record.months)
+    grid = monthly_mean(np.where(both, gridded, np.nan), record.months)
+    enough = by_year(both, record.months).sum(axis=0) >= LEAST_YEARS
     if not (enough.sum(axis=1) >= LEAST_GAUGES).all():
         raise InputError(
             f"{where}: each calendar month needs {LEAST_GAUGES} gauges that share {LEAST_YEARS} years with the grid."

@@ -8,6 +8,7 @@ from downscaler.stats.groups import monthly_mean
 
 MEAN_HARMONICS = 3
 _SAMPLES_PER_SEASON = 40  # what a variance needs to be good to about a fifth
+_SURE_T_SQUARED = 4**2  # a mean this many standard errors from zero is no chance
 
 
 def harmonics(count: int) -> NDArray:
@@ -25,31 +26,44 @@ def cycle_basis(months: NDArray) -> NDArray:
 
 
 def _counts(values: NDArray, months: NDArray) -> NDArray:
+    """[12, series]: how many values each calendar month has."""
     return (calendar_month(months) == np.arange(12)[:, None]).astype(float) @ np.isfinite(values)
 
 
 def mean_cycle(values: NDArray, months: NDArray) -> NDArray:
-    """[month, series] to [12, series], by least squares on the values that are there."""
-    basis, counts = cycle_basis(months), _counts(values, months)
+    """[month, series] to [12, series], by least squares on the values that are there.
+
+    With B the basis, and W and m each calendar month's count and mean, the cycle is B (BᵀWB)⁻¹ BᵀW m.
+    """
+    basis = cycle_basis(months)
+    counts = _counts(values, months)
     means = np.nan_to_num(monthly_mean(values, months))
     # Months without a value lean, very lightly, on the series' own mean.
     overall = (counts * means).sum(axis=0) / np.maximum(counts.sum(axis=0), 1)
     weights = np.maximum(counts, 1e-2)
     gram = np.einsum("mi,ms,mj->sij", basis, weights, basis, optimize=True)
-    moments = (weights * np.where(counts > 0, means, overall)).T @ basis
-    return basis @ np.linalg.solve(gram, moments[..., None])[..., 0].T
+    projections = (weights * np.where(counts > 0, means, overall)).T @ basis
+    coefficients = np.linalg.solve(gram, projections[..., None])[..., 0]
+    return basis @ coefficients.T
 
 
 def season_windows(months: NDArray) -> NDArray:
-    """[12, 12] weights that pool each calendar month with its neighbours, more in a short record."""
+    """[12, 12] weights that pool each calendar month with its neighbours, more in a short record.
+
+    They are Gaussian in the months between two, and as wide as it takes to hold about 40 values.
+    """
     years = len(months) / len(np.unique(calendar_month(months)))
     width = np.clip(_SAMPLES_PER_SEASON / (years * np.sqrt(2 * np.pi)), 0.6, 1.6)
     apart = np.abs(np.arange(12) - np.arange(12)[:, None])
-    return np.exp(-0.5 * (np.minimum(apart, 12 - apart) / width) ** 2)
+    around_the_year = np.minimum(apart, 12 - apart)
+    return np.exp(-0.5 * (around_the_year / width) ** 2)
 
 
 def spread_cycle(anomalies: NDArray, months: NDArray, *, seasonal: bool = True) -> NDArray:
-    """[month, series] to [12, series] root mean squares, smooth through the year and never zero."""
+    """[month, series] to [12, series] root mean squares, smooth through the year and never zero.
+
+    s² = Σ w a² / Σ w over the anomalies that are there, with w from `season_windows`, or equal if not `seasonal`.
+    """
     windows = season_windows(months) + 1e-3 if seasonal else np.ones((12, 12))
     counts = _counts(anomalies, months)
     squares = counts * np.nan_to_num(monthly_mean(anomalies**2, months))
@@ -61,12 +75,14 @@ def trusted_monthly_means(anomalies: NDArray, months: NDArray) -> NDArray:
     """[12, series]: what harmonics miss of the monthly means, shrunk as far as it may be chance.
 
     A sharp monsoon onset needs more than three harmonics, and a short record cannot afford them.
-    The weight is the positive-part James-Stein one, shared by all series; a mean more than four
-    standard errors from zero is kept whole.
+    The means are scaled by the positive-part James-Stein weight, max(0, 1 - p / Σ t²), where p counts
+    what the harmonics leave free and Σ t² is averaged over the series. A mean more than four standard
+    errors from zero is kept whole. `anomalies` are [month, series]; a month with no value gives zero.
     """
-    means, counts = np.nan_to_num(monthly_mean(anomalies, months)), _counts(anomalies, months)
+    means = np.nan_to_num(monthly_mean(anomalies, months))
     spread = spread_cycle(anomalies - means[calendar_month(months)], months)
-    t_squared = (means / spread) ** 2 * np.maximum(counts - 1, 0)
+    t_squared = (means / spread) ** 2 * np.maximum(_counts(anomalies, months) - 1, 0)
     free = max(len(np.unique(calendar_month(months))) - cycle_basis(months).shape[1], 0)
-    weight = max(0.0, 1 - free / max(np.minimum(t_squared, 16).sum(axis=0).mean(), 1e-9))
-    return means * np.where(t_squared > 16, 1, weight)
+    evidence = np.minimum(t_squared, _SURE_T_SQUARED).sum(axis=0).mean()
+    weight = max(0.0, 1 - free / max(evidence, 1e-9))
+    return means * np.where(t_squared > _SURE_T_SQUARED, 1, weight)

@@ -9,29 +9,34 @@ from downscaler.core.calendars import calendar_month, season_of
 def group_mean(values: NDArray, groups: NDArray, count: int) -> NDArray:
     """[row, ...] to [group, ...]. A group with no value is NaN."""
     flat = values.reshape(len(values), -1)
-    members = (groups == np.arange(count)[:, None]).astype(np.result_type(flat, np.float32))
+    indicator = (groups == np.arange(count)[:, None]).astype(np.result_type(flat, np.float32))
     valid = np.isfinite(flat)
     if valid.all():
-        total, number = members @ flat, members.sum(axis=1, keepdims=True)
+        total = indicator @ flat
+        number = indicator.sum(axis=1, keepdims=True)
     else:
-        total, number = members @ np.where(valid, flat, 0), members @ valid.astype(members.dtype)
+        total = indicator @ np.where(valid, flat, 0)
+        number = indicator @ valid.astype(indicator.dtype)
     return (total / np.where(number > 0, number, np.nan)).reshape(count, *values.shape[1:])
 
 
 def monthly_mean(values: NDArray, months: NDArray) -> NDArray:
+    """[month, ...] to [12, ...], January first."""
     return group_mean(values, calendar_month(months), 12)
 
 
 def seasonal_mean(values: NDArray, months: NDArray) -> NDArray:
+    """[month, ...] to [4, ...], DJF first."""
     return group_mean(values, season_of(months), 4)
 
 
 def monthly_anomalies(values: NDArray, months: NDArray) -> NDArray:
+    """[month, ...] less the mean of each value's calendar month. Gaps stay gaps."""
     return values - monthly_mean(values, months)[calendar_month(months)]
 
 
 def area_mean(values: NDArray, area: NDArray) -> NDArray:
-    """[..., site] to [...], over the sites that have a value."""
+    """[..., site] to [...]: Σ area x / Σ area over the sites that have a value, and NaN if none has."""
     valid = np.isfinite(values)
     if valid.all():
         return values @ area / area.sum()
@@ -40,7 +45,10 @@ def area_mean(values: NDArray, area: NDArray) -> NDArray:
 
 
 def lag_correlation(anomalies: NDArray, months: NDArray) -> NDArray:
-    """[month, ...] to [...]: the correlation of consecutive months."""
+    """[month, ...] to [...]: the correlation of consecutive months.
+
+    r = Σ a[t] a[t+1] / sqrt(Σ a[t]² Σ a[t+1]²), over pairs one month apart. A missing anomaly counts as zero.
+    """
     known = np.nan_to_num(anomalies)
     follows = np.flatnonzero(np.diff(months) == 1)
     earlier, later = known[follows], known[follows + 1]

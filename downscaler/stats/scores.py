@@ -5,34 +5,48 @@ from numpy.typing import NDArray
 
 
 def in_order(members: NDArray) -> NDArray:
-    """Sorting is far quicker once each value's members lie next to each other in memory."""
-    return np.moveaxis(np.sort(np.ascontiguousarray(np.moveaxis(members, 0, -1))), -1, 0)
+    """[member, ...] sorted along the members, as the scores take them."""
+    # Sorting is far quicker once each value's members lie next to each other in memory.
+    members_last = np.ascontiguousarray(np.moveaxis(members, 0, -1))
+    return np.moveaxis(np.sort(members_last), -1, 0)
 
 
 def crps(ordered: NDArray, observed: NDArray, *, fair: bool = True) -> NDArray:
     """The continuous ranked probability score, E|X - y| - E|X - X'| / 2, in the values' units.
 
-    With the members sorted, the sum over pairs is 2 Σ (2i - n - 1) x(i). The fair form (Ferro 2014)
-    leaves out each member's pair with itself, and so does not depend on the ensemble's size.
+    `ordered` is [member, ...] and `observed` [...]. With the members sorted, the sum over pairs is
+    2 Σ (2i - n - 1) x(i). The fair form (Ferro 2014, doi:10.1002/qj.2270) leaves out each member's pair
+    with itself, and so does not depend on the ensemble's size.
     Missing members do not count; a missing observation gives NaN.
     """
     present = np.isfinite(ordered)
-    count, known = np.maximum(present.sum(axis=0), 1), np.where(present, ordered, 0)
+    count = np.maximum(present.sum(axis=0), 1)
+    known = np.where(present, ordered, 0)
     ranks = np.arange(1, len(ordered) + 1, dtype=float)
     pairs = 2 * np.einsum("i,i...->...", ranks, known) - (count + 1) * known.sum(axis=0, dtype=float)
     distance = (np.abs(known - observed) * present).sum(axis=0) / count
-    return distance - pairs / (count * np.maximum(count - fair, 1))
+    partners = np.maximum(count - 1, 1) if fair else count
+    return distance - pairs / (count * partners)
 
 
 def quantile(ordered: NDArray, level: float, plotting: float = 0.0) -> NDArray:
-    """Weibull's quantile by default, which a new value exceeds with just the stated chance."""
-    count = np.isfinite(ordered).sum(axis=0) if np.isnan(ordered[-1]).any() else np.array(len(ordered))
+    """[member, ...] to [...]: linear between order statistics, the i-th of n standing at (i - a) / (n + 1 - 2a).
+
+    `plotting` is a. Zero is Weibull's quantile, which a new value exceeds with just the stated chance, and 3/8
+    is Blom's: types 6 and 9 of Hyndman and Fan (1996, doi:10.1080/00031305.1996.10473566).
+    Missing members do not count; with none the result is NaN.
+    """
+    any_missing = np.isnan(ordered[-1]).any()
+    count = np.isfinite(ordered).sum(axis=0) if any_missing else np.array(len(ordered))
     position = np.clip(level * (count + 1 - 2 * plotting) + plotting - 1, 0, np.maximum(count - 1, 0))
-    below, above = (
-        np.take_along_axis(ordered, np.broadcast_to(rank.astype(int), ordered.shape[1:])[None], 0)[0]
-        for rank in (np.floor(position), np.ceil(position))
-    )
+    below = _at_rank(ordered, np.floor(position))
+    above = _at_rank(ordered, np.ceil(position))
     return below + (position % 1).astype(ordered.dtype) * (above - below)
+
+
+def _at_rank(ordered: NDArray, rank: NDArray) -> NDArray:
+    index = np.broadcast_to(rank.astype(int), ordered.shape[1:])
+    return np.take_along_axis(ordered, index[None], axis=0)[0]
 
 
 def covered(ordered: NDArray, observed: NDArray, level: float = 0.9) -> NDArray:
@@ -42,8 +56,13 @@ def covered(ordered: NDArray, observed: NDArray, level: float = 0.9) -> NDArray:
 
 
 def rank_share(ordered: NDArray, observed: NDArray, rng: np.random.Generator) -> NDArray:
-    """The observation's rank among the members, from 0 to 1 and uniform if they are calibrated."""
-    below, ties = (ordered < observed).sum(axis=0), (ordered == observed).sum(axis=0)
+    """The observation's rank among the members, from 0 to 1 and uniform if they are calibrated.
+
+    (below + u (ties + 1)) / (n + 1), with u uniform, so that ties such as dry months spread evenly.
+    Missing members do not count; a missing observation gives NaN.
+    """
+    below = (ordered < observed).sum(axis=0)
+    ties = (ordered == observed).sum(axis=0)
     share = (below + rng.random(observed.shape) * (ties + 1)) / (np.isfinite(ordered).sum(axis=0) + 1)
     return np.where(np.isnan(observed), np.nan, share)
 

@@ -1,4 +1,7 @@
-"""The standardised precipitation index (McKee et al. 1993)."""
+"""The standardised precipitation index (McKee, Doesken and Kleist 1993).
+
+SPI = Φ⁻¹(q + (1 - q) G(x)), where q is the share of totals that are zero and G the gamma distribution of the rest.
+"""
 
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -15,7 +18,10 @@ _STEP, _REACH = 0.004, 6.0  # of the look-up table, in approximate normal scores
 
 
 def sums_for_fit(totals: NDArray) -> NDArray:
-    """[year, ...] to [4, ...]: counts of all and of wet totals, and sums of those and their logarithms."""
+    """[year, ...] to [4, ...]: counts of all and of wet totals, and sums of those and their logarithms.
+
+    Missing totals do not count. The sums of separate samples add.
+    """
     wet = totals > 0
     positive = np.where(wet, totals, 1)
     parts = (np.isfinite(totals), wet, positive * wet, np.log(positive))
@@ -24,15 +30,20 @@ def sums_for_fit(totals: NDArray) -> NDArray:
 
 @cache
 def _table() -> NDArray:
-    """[shape, step]: the gamma distribution's exact normal score by Wilson and Hilferty's rough one."""
-    rough, shape = np.arange(-_REACH, _REACH + _STEP, _STEP), _SHAPES[:, None]
+    """[shape, step]: the gamma distribution's exact normal score, by its rough one.
+
+    The rough score of x, for mean μ and shape α, is ((x / μ)^(1/3) - 1 + 1 / 9α) sqrt(9α)
+    (Wilson and Hilferty 1931, doi:10.1073/pnas.17.12.684). It costs one cube root.
+    """
+    rough = np.arange(-_REACH, _REACH + _STEP, _STEP)
+    shape = _SHAPES[:, None]
     cube_root = np.maximum(1 - 1 / (9 * shape) + rough / np.sqrt(9 * shape), 0)
     return special.ndtri(special.gammainc(shape, shape * cube_root**3)).clip(-5, 5).astype(np.float32)
 
 
 @dataclass(frozen=True)
 class Spi:
-    """A gamma distribution with a mass at zero, for each calendar month and place."""
+    """A gamma distribution with a mass at zero, for each calendar month and series: arrays are [12, series]."""
 
     dry_share: Array
     mean: Array  # of the wet totals
@@ -40,7 +51,10 @@ class Spi:
 
     @classmethod
     def fit(cls, sums: NDArray) -> "Spi":
-        """Thom's approximation to maximum likelihood."""
+        """From `sums_for_fit`, by Thom's approximation to maximum likelihood (1958, Mon. Wea. Rev. 86, 117-122).
+
+        shape = (1 + sqrt(1 + 4 A / 3)) / 4 A, where A = log(mean of x) - mean of log x over the wet totals.
+        """
         count, wet, total, log_total = sums
         mean = np.maximum(total / np.maximum(wet, 1), 1e-9)
         gap = np.maximum(np.log(mean) - log_total / np.maximum(wet, 1), 1e-9)
@@ -57,24 +71,30 @@ class Spi:
 
     @cached_property
     def _lookup(self) -> tuple[NDArray, ...]:
+        """A total x has the table's flat index slope x^(1/3) + start + row."""
         root = np.sqrt(9 * self.shape)
         row = np.interp(np.log(self.shape), np.log(_SHAPES), np.arange(len(_SHAPES))).round().astype(np.intp)
-        slope, start = root / np.cbrt(self.mean) / _STEP, (_REACH - root + 1 / root) / _STEP + 0.5
+        slope = root / np.cbrt(self.mean) / _STEP
+        start = (_REACH - root + 1 / root) / _STEP + 0.5
         return slope.astype(np.float32), start.astype(np.float32), row * _table().shape[1]
 
     def index(self, totals: NDArray, wanted: NDArray) -> NDArray:
-        """The SPI of [year, 12, place] totals where it is `wanted`, and zero elsewhere.
+        """The SPI of [year, 12, series] totals where it is `wanted`, and zero elsewhere.
 
-        A total of zero stands in the middle of the zero mass (Stagge et al. 2015).
+        A total of zero stands in the middle of the zero mass (Stagge et al. 2015, doi:10.1002/joc.4267).
+        Missing totals must not be wanted.
         """
         slope, start, row = self._lookup
         steps = np.cbrt(totals)
         steps *= slope
         steps += start
-        entries = np.fmin(np.fmax(steps, 0, out=steps), _table().shape[1] - 1, out=steps).astype(np.intp)
+        np.fmax(steps, 0, out=steps)  # unlike clip, this turns NaN into a valid step
+        np.fmin(steps, _table().shape[1] - 1, out=steps)
+        entries = steps.astype(np.intp)
         entries += row
         index = _table().take(entries, mode="clip")
-        if (sometimes_dry := self.dry_share > 1e-3).any():
+        sometimes_dry = self.dry_share > 1e-3
+        if sometimes_dry.any():
             mixed = wanted & sometimes_dry
             dry = np.broadcast_to(self.dry_share, totals.shape)[mixed]
             chance = np.where(totals[mixed] > 0, dry + (1 - dry) * special.ndtr(index[mixed]), dry / 2)

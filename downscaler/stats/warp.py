@@ -16,7 +16,7 @@ _VALUES_IN_CACHE = 2**15
 
 @dataclass(frozen=True)
 class Warp:
-    """z = ((y + offset)^power - 1) / power."""
+    """z = ((y + offset)^power - 1) / power (Box and Cox 1964, doi:10.1111/j.2517-6161.1964.tb00553.x)."""
 
     power: float
     offset: float  # mm/day
@@ -25,25 +25,29 @@ class Warp:
     def fit(cls, precipitation: NDArray, months: NDArray, *, pooled: bool = False) -> "Warp":
         """Maximum likelihood, with a mean for each site and calendar month and a variance per site.
 
+        `precipitation` is [month, site] in mm/day. Missing values and constant sites do not count. With n values
+        of variance σ² in z at each site, the power maximises (power - 1) Σ log(y + offset) - Σ n log(σ²) / 2.
         `pooled` is the plain Box-Cox fit: one mean and variance, and any power from 0.05.
         """
         offset = 0.005 * float(np.nanmean(precipitation))
         varied = precipitation[:, np.fmax.reduce(precipitation) > np.fmin.reduce(precipitation)]
         sample = varied[:, :: max(1, varied.shape[1] // _SITES_SAMPLED)]
-        counts, log_sum = np.isfinite(sample).sum(axis=0), np.nansum(np.log(sample + offset))
+        counts = np.isfinite(sample).sum(axis=0)
+        log_sum = np.nansum(np.log(sample + offset))
 
-        def likelihood(power: float) -> float:
+        def log_likelihood(power: float) -> float:
             latent = cls(power, offset).forward(sample)
             variance = np.nanvar(latent) if pooled else np.nanvar(monthly_anomalies(latent, months), axis=0)
             return (power - 1) * log_sum - 0.5 * np.sum(counts * np.log(variance + 1e-12))
 
-        return cls(float(max(_ANY_POWERS if pooled else _POWERS, key=likelihood)), offset)
+        powers = _ANY_POWERS if pooled else _POWERS
+        return cls(float(max(powers, key=log_likelihood)), offset)
 
     def forward(self, precipitation: NDArray) -> NDArray:
         return ((precipitation + self.offset) ** self.power - 1) / self.power
 
     def back(self, latent: NDArray) -> NDArray:
-        """In place. Whatever falls below zero is a dry month."""
+        """y = (1 + power z)^(1 / power) - offset, in place. Whatever falls below zero is a dry month."""
         latent *= self.power
         latent += 1
         np.maximum(latent, 1e-6, out=latent)
@@ -52,12 +56,17 @@ class Warp:
         return np.maximum(latent, 0, out=latent)
 
     def moments(self, mean: NDArray, spread: NDArray, points: int = 6) -> tuple[NDArray, NDArray]:
-        """E[y] and E[y²] of a Gaussian latent value, by Gauss-Hermite quadrature."""
+        """E[y] and E[y²] of a Gaussian latent value, by Gauss-Hermite quadrature.
+
+        E[y] = Σ w y(mean + x spread) over the nodes x and weights w. All arrays are [row, ...].
+        """
         nodes, weights = np.polynomial.hermite_e.hermegauss(points)
+        weights = weights / weights.sum()
         first, second = np.zeros_like(mean), np.zeros_like(mean)
         step = max(1, _VALUES_IN_CACHE // mean[0].size)
-        for rows in (slice(start, start + step) for start in range(0, len(mean), step)):
-            for node, weight in zip(nodes.tolist(), (weights / weights.sum()).tolist(), strict=True):
+        for start in range(0, len(mean), step):
+            rows = slice(start, start + step)
+            for node, weight in zip(nodes.tolist(), weights.tolist(), strict=True):
                 value = self.back(mean[rows] + node * spread[rows])
                 weighted = weight * value
                 first[rows] += weighted

@@ -7,9 +7,12 @@ import pytest
 import xarray as xr
 from scipy import sparse, stats
 
+import downscaler
 from downscaler import job
 from downscaler.core.calendars import calendar_month, days_in, first_days, months_of
 from downscaler.core.regions import Regions
+from downscaler.core.tasks import Tasks
+from downscaler.model.members import Sampler
 from downscaler.products.extremes.counting import MOST_DRAWS, Counter
 from downscaler.products.extremes.design import EnsembleDesign
 from downscaler.products.extremes.pooling import pool, site_slices
@@ -223,3 +226,15 @@ def test_model_averaging_prefers_the_model_with_the_right_seasons():
     rng, cycle = np.random.default_rng(0), 2 + np.sin(MONTHS / 12 * 2 * np.pi)
     observed, right, wrong = (c * rng.gamma(8, 1 / 8, len(MONTHS)) for c in (cycle, 3 * cycle, np.roll(cycle, 4)))
     assert model_weights("bma", ["right", "wrong"], [right, wrong], observed, MONTHS)["right"] > 0.9
+
+
+def test_thresholds_of_a_model_that_is_still_a_task_are_passed_as_often_as_they_say(released):
+    model, tasks = downscaler.load_model(released / "results/model"), Tasks()
+    regions = Regions.whole(model.sites)
+    task = Thresholds.fit(tasks(downscaler.load_model, released / "results/model"), regions, (), tasks, spi=False)
+    fitted = task.compute(scheduler="synchronous")
+    fresh = np.concatenate([Sampler.present_day(model, 50, "fresh", n).draw(("fresh", n)) for n in range(20)])
+    for values, of_series in ((fresh, fitted.sites), (regions.mean(fresh), fitted.regions)):
+        by_year = values.reshape(1000, 12, -1)
+        assert np.mean(by_year > of_series.monthly["wet90"]) == pytest.approx(0.1, abs=0.01)
+        assert np.mean(by_year < of_series.monthly["dry05"]) == pytest.approx(0.05, abs=0.01)

@@ -4,6 +4,9 @@ from pathlib import Path
 import pytest
 
 import downscaler
+from downscaler.products.report.data import Scenario
+from downscaler.products.report.findings import event_table
+from downscaler.stores.folder import Folder
 from tests.helpers import QUIET, browser
 
 NAMES = {"West": "=1+1", "Middle": "<b>x</b>", "East": '$x^$, 5% \\"ü\\"'}
@@ -48,3 +51,9 @@ def test_the_pages_in_a_browser(awkward, width):
             if figures == 8:
                 assert page.locator("b").count() == 0
                 assert all(words in text for words in ("<b>x</b>", "=1+1", "not of storms", "imposed"))
+
+
+def test_the_events_table_lists_the_built_in_events_then_the_jobs_own(released):
+    rows = event_table(Scenario(Folder(str(released / "results/ssp585")))).rows
+    names = [row[0].split(":")[0] for row in rows]
+    assert names == ["wet90", "wet95", "wet99", "dry10", "dry05", "two_dry_winters", "wet_monsoon", *["drought"] * 3]

@@ -22,20 +22,21 @@ def model_weights(
     if kind == "equal":
         return dict.fromkeys(names, 1 / len(names))
     calendar = np.unique(calendar_month(months))
-    by_month = [np.sort(observed[calendar_month(months) == month]) for month in calendar]
-    forecasts = []
+    observed_by_month = [np.sort(observed[calendar_month(months) == month]) for month in calendar]
+    levels = [(np.arange(len(values)) + 0.5) / len(values) for values in observed_by_month]
+    quantiles = []
     for name in names:
-        years = np.concatenate(
-            [pr.reshape(-1, len(calendar)) for s, pr in zip(sources, own_pr, strict=True) if s == name]
-        )
-        levels = [(np.arange(len(values)) + 0.5) / len(values) for values in by_month]
-        ranked = np.concatenate([np.quantile(years[:, column], at) for column, at in enumerate(levels)])
-        forecasts.append(ranked)
-    weights = precipitation_weights(np.array(forecasts), np.concatenate(by_month))
+        runs = [values for source, values in zip(sources, own_pr, strict=True) if source == name]
+        by_month = np.concatenate(runs).reshape(-1, len(calendar)).T
+        quantiles.append(np.concatenate([np.quantile(values, at) for values, at in zip(by_month, levels, strict=True)]))
+    weights = precipitation_weights(np.array(quantiles), np.concatenate(observed_by_month))
     return dict(zip(names, weights.tolist(), strict=True))
 
 
 def precipitation_weights(forecasts: NDArray, observed: NDArray) -> NDArray:
-    """Model averaging on cube roots, which are nearly Gaussian, with each model's mean scaled out."""
+    """Model averaging on cube roots, which are nearly Gaussian, with each model's mean scaled out.
+
+    `forecasts` are [model, sample] and `observed` [sample], both finite.
+    """
     scaled = forecasts * observed.mean() / forecasts.mean(axis=1, keepdims=True)
     return bma_weights(np.cbrt(scaled), np.cbrt(observed))

@@ -103,7 +103,7 @@ def _common(scenarios: dict[str, Scenario]) -> _Common:
     ]
     first = next(iter(scenarios.values()))
     return _Common(
-        list(scenarios), runs, years, np.array(annual), float(first.total("region_pr_mean", first.held)[0, 0])
+        list(scenarios), runs, years, np.array(annual), float(first.total("region_pr_mean", first.recorded)[0, 0])
     )
 
 

@@ -1,5 +1,6 @@
 """A published scenario, read back for its report."""
 
+import json
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,7 +8,9 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from downscaler import job
 from downscaler.core.calendars import SEASON_OF_MONTH, SEASONS, days_in, year_of
+from downscaler.core.variables import PRECIPITATION
 from downscaler.stores import cf
 from downscaler.stores.folder import Folder
 
@@ -29,21 +32,27 @@ class Scenario:
         return series.isel(realization=series["draw"].values < _DRAWS_SHOWN)
 
     @cached_property
+    def events(self) -> list[job.PercentileEvent | job.Event]:
+        """The built-in events, then by name those of the job that wrote the store."""
+        extremes = job.Extremes.model_validate(json.loads(self.extremes.attrs["job"])["extremes"])
+        return [*job.PERCENTILE_EVENTS, *sorted(extremes.events, key=lambda event: event.name)]
+
+    @cached_property
     def periods(self) -> list[str]:
         return [
             f"{a}–{b}" for a, b in zip(self.extremes["period"].values, self.extremes["period_end"].values, strict=True)
         ]
 
     @cached_property
-    def held(self) -> NDArray:
+    def recorded(self) -> NDArray:
         """[12]: the calendar months that the record has."""
         return np.isfinite(self["region_pr_mean"][0, :, 0])
 
     @cached_property
     def seasons(self) -> dict[str, NDArray]:
         """Masks over the calendar months, the whole year first."""
-        masks = {name: self.held & (number == SEASON_OF_MONTH) for number, name in enumerate(SEASONS)}
-        return {"Year": self.held} | {name: mask for name, mask in masks.items() if mask.any()}
+        masks = {name: self.recorded & (number == SEASON_OF_MONTH) for number, name in enumerate(SEASONS)}
+        return {"Year": self.recorded} | {name: mask for name, mask in masks.items() if mask.any()}
 
     @cached_property
     def years(self) -> NDArray:
@@ -52,7 +61,7 @@ class Scenario:
     @cached_property
     def annual(self) -> NDArray:
         """[member, year] basin totals in mm."""
-        return self._totals(self.series["pr"].isel(region=0).values, cf.months_in(self.series))
+        return self._totals(self.series[PRECIPITATION].isel(region=0).values, cf.months_in(self.series))
 
     @cached_property
     def weights(self) -> NDArray:
@@ -86,10 +95,10 @@ class Scenario:
         if "month" not in self.extremes[name].dims:
             return 100 * self[name]
         axis = self.extremes[name].dims.index("month")
-        return 100 * self[name].compress(self.held, axis).mean(axis)
+        return 100 * self[name].compress(self.recorded, axis).mean(axis)
 
     def _totals(self, rates: NDArray, months: NDArray) -> NDArray:
-        return (rates * days_in(months)).reshape(len(rates), -1, 12)[..., self.held].sum(axis=-1)
+        return (rates * days_in(months)).reshape(len(rates), -1, 12)[..., self.recorded].sum(axis=-1)
 
 
 def per_cent(values: NDArray, period_axis: int) -> NDArray:

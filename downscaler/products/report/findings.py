@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from downscaler.core.calendars import year_of
-from downscaler.job import PERCENTILE_EVENTS
 from downscaler.products.extremes.dataset import MONTHLY_NOT_STORMS
+from downscaler.products.extremes.quantities import probability_of
 from downscaler.products.extremes.tails import LONGEST_RETURN_PERIOD
 from downscaler.products.report.data import Scenario
 from downscaler.products.report.page import Table
@@ -47,8 +47,8 @@ def _return_period(data: Scenario, prefix: str) -> str:
 
 def findings(data: Scenario, skill: dict[str, Any]) -> list[str]:
     today, late, scores = data.periods[0], data.periods[-1], skill["scores"]
-    whole = "a year" if data.held.all() else "over the months on record"
-    lines = [f"In {today} the basin receives {data.total('region_pr_mean', data.held)[0, 0]:.0f} mm {whole}."]
+    whole = "a year" if data.recorded.all() else "over the months on record"
+    lines = [f"In {today} the basin receives {data.total('region_pr_mean', data.recorded)[0, 0]:.0f} mm {whole}."]
     if (covered := data["region_coverage"][0]) < 0.95:
         lines.append(f"The grid covers only {covered:.0%} of the basin's outline, and all figures are for that part.")
     if len(data.periods) > 1:
@@ -87,14 +87,15 @@ def change_table(data: Scenario) -> Table:
 
 
 def event_table(data: Scenario) -> Table:
-    names = [str(key)[len("yearly_p_") :] for key in data.extremes if str(key).startswith("yearly_p_")]
     periods = range(len(data.periods))
-    built_in = [event.name for event in PERCENTILE_EVENTS]
     rows = []
-    for name in [*built_in, *sorted(set(names) - set(built_in))]:
-        errors = data.chance(f"region_p_{name}_error")[:, 0] / np.sqrt(data.held.sum() if name in built_in else 1)
-        meaning = data.extremes[f"p_{name}"].attrs["long_name"]
-        rows.append([f"{name}: {meaning}", *(f"{_chance(data, name, p)} ± {errors[p]:.1f}" for p in periods)])
+    for event in data.events:
+        quantity = probability_of(event)
+        errors = data.chance(f"region_{quantity.name}_error")[:, 0]
+        if quantity.dim == "month":
+            errors = errors / np.sqrt(data.recorded.sum())
+        chances = [f"{_chance(data, event.name, p)} ± {errors[p]:.1f}" for p in periods]
+        rows.append([f"{event.name}: {quantity.long_name}", *chances])
     drought = {name: data[f"region_drought_{name}"][..., 0] for name in ("probability", "duration", "severity")}
     for row, span in enumerate(data["spi_months"]):
         cells = (
@@ -110,7 +111,7 @@ def event_table(data: Scenario) -> Table:
 
 
 def region_table(data: Scenario) -> Table:
-    totals = data.total("region_pr_mean", data.held)[0]
+    totals = data.total("region_pr_mean", data.recorded)[0]
     rows = [
         [name, number(data["region_coverage"][n], ".0%"), f"{totals[n]:.0f}", _change(data, "Year", -1, n),
          _chance(data, "wet95", -1, n), _chance(data, "dry10", -1, n)]

@@ -25,12 +25,17 @@ class Truth:
     observed: NDArray
     warped: NDArray
     normal: NDArray  # the training years' monthly mean
-    thresholds: dict[str, NDArray]
+    thresholds: dict[str, NDArray]  # by built-in event
     area: NDArray  # [site]
 
 
 def reduce_members(members: NDArray, latent_mean: NDArray, latent_spread: NDArray, truth: Truth) -> xr.Dataset:
-    """[member, month, site] to pointwise forecasts and scores on `(time, site)`."""
+    """[member, month, site] to pointwise forecasts and scores on `(time, site)`.
+
+    Missing members do not count, and everything is NaN where the observation is. `p_<event>` is the share of
+    members that have the event, and `is_<event>` whether it was observed. The `basin_` series are area means
+    over the sites that were observed in each month.
+    """
     observed = truth.observed.astype(np.float32)
     ordered = scores.in_order(members)
     count = np.maximum(np.isfinite(members).sum(axis=0), 1)
