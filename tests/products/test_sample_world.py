@@ -46,7 +46,7 @@ def downscaled_and_own(world, result, name):
             for p in world.parent.glob(f"CMIP6/**/pr_Amon_{name}_{e}_{member}_*.nc")
         ]
         own.append(
-            coarsen(read_field(paths, Request("pr")), model.coarse_grid, "xarray-regrid", {}, quantity="")
+            coarsen(read_field(paths, Request("pr")), model.coarse_grid, "xarray-regrid", quantity="")
             .at(MONTHS)
             .values[:, cells]
         )
