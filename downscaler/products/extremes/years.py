@@ -1,7 +1,7 @@
 """Monthly series as a table of years, and totals over runs of months in it."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,8 +39,7 @@ class YearTable:
     @cached_property
     def depth(self) -> NDArray:
         """[year, 12, series], mm."""
-        months = months_of((self.first_year, self.first_year + len(self.rate) - 1))
-        return self.rate * days_in(months).astype(np.float32).reshape(-1, 12, 1)
+        return self.rate * _days(self.first_year, len(self.rate))
 
     def running_totals(self) -> dict[int, NDArray]:
         """[year, 12, series] mm over the 3, 6 and 12 months up to each; NaN until the run is that old."""
@@ -69,6 +68,13 @@ class YearTable:
 
     def event_total(self, event: job.Event) -> NDArray:
         return self.total(event.months[-1], len(event.months))
+
+
+@lru_cache(maxsize=16)
+def _days(first_year: int, years: int) -> NDArray:
+    """[year, 12, 1]. Kept, since every member asks for the same."""
+    months = months_of((first_year, first_year + years - 1))
+    return days_in(months).astype(np.float32).reshape(years, 12, 1)
 
 
 def _plus_earlier(values: NDArray, *lags: int) -> NDArray:
