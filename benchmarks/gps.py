@@ -13,8 +13,9 @@ from benchmarks.common import finish, show, timed
 from downscaler import job
 from downscaler.core.calendars import months_of
 from downscaler.core.sites import Sites
+from downscaler.model.gp.startup import start_gpflow
 from downscaler.model.methods import single_location
-from downscaler.model.methods.additive import Frame
+from downscaler.model.methods.additive import Standardiser
 from downscaler.model.methods.base import Training
 from downscaler.model.methods.registry import method_named
 from downscaler.model.predictors.features import Features, Group
@@ -53,9 +54,9 @@ def stock_fit(x, y, spatial):
 
 
 def table(data, by_site):
-    frame = Frame.fit(data, paper=True, by_site=by_site)
+    frame = Standardiser.fit(data, paper=True, by_site=by_site)
     columns = [data.months[:, None] / 12, *frame.inputs(data.features), data.sites.lat, data.sites.lon]
-    y = frame.seasons.remove(data.latent, data.months)
+    y = frame.climatology.remove(data.latent, data.months)
     return np.stack(np.broadcast_arrays(*columns), axis=-1), y, frame
 
 
@@ -83,6 +84,7 @@ def our_losses(data):
 
 
 def warm(_):
+    start_gpflow()
     import downscaler.model.gp.low_rank  # noqa: F401
 
     return peak_memory()

@@ -16,6 +16,7 @@ import numpy as np
 from benchmarks.common import best_of, show
 from benchmarks.gps import table, training
 from downscaler import job
+from downscaler.model.gp.startup import start_gpflow
 from downscaler.model.methods import single_location
 from downscaler.model.methods.basin_gps import WholeBasin
 from downscaler.model.methods.modal import basis_blocks
@@ -45,13 +46,14 @@ def drawing(scores, patterns, local, mean):
 
 
 if __name__ == "__main__":
+    start_gpflow()
     from downscaler.model.gp import low_rank, modes, site_gps
 
     folder = Path(sys.argv[1])
     folder.mkdir(exist_ok=True)
     data, rng = training(), np.random.default_rng(0)
-    _, y, frame = table(data, by_site=True)
-    sites = site_gps.SiteData.of(y, data.months, frame.inputs(data.features))
+    _, y, standardiser = table(data, by_site=True)
+    sites = site_gps.SiteData.of(y, data.months, standardiser.inputs(data.features))
     start = np.tile(single_location.first_guess(4, paper=True), (len(sites.rows), 1))
     batches = sites.batches()
     show(
@@ -78,7 +80,7 @@ if __name__ == "__main__":
     columns = np.repeat(np.arange(len(blocks)), [block.shape[1] for block in blocks])
     model = modes.ModeGPs(np.hstack(blocks), columns, y[:, :60], free=413)
     step = modes._evidence_step.python_function
-    export(folder, "modal", lambda *a: step(*a)[:2], *model.statistics, model.ratios.numpy())
+    export(folder, "modal", lambda *a: step(*a)[:2], *model.statistics, model.optimise())
 
     shapes = ((1392, 60), (60, 394), (1392, 394), (1392, 394))
     export(folder, "drawing", drawing, *(rng.standard_normal(shape, dtype=np.float32) / 4 for shape in shapes))

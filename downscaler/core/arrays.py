@@ -1,11 +1,26 @@
 """The annotation of a dataclass's arrays, by which they are stored."""
 
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import PlainSerializer, PlainValidator
 from scipy import sparse
+
+
+class Dims:
+    """Names an array field's axes and units: `mean: Annotated[Array, Dims("calendar_month", "site")]`.
+
+    Where the axes vary, `of` gives them from the object that holds the array. Latent values and
+    standardised scores have the units "1".
+    """
+
+    def __init__(self, *names: str, units: str = "1", of: Callable[[Any], tuple[str, ...]] | None = None) -> None:
+        self.units, self._names, self._of = units, names, of
+
+    def names(self, owner: object) -> tuple[str, ...]:
+        return self._of(owner) if self._of else self._names
 
 
 def _set_aside(array: NDArray, info: Any) -> str:

@@ -3,12 +3,13 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from downscaler.core.arrays import Array
+from downscaler.core.arrays import Array, Dims
 from downscaler.core.geometry import DECIMALS, EARTH_RADIUS, Extent, contiguous, edges_of, on_sphere
 
 _LEAST_FILL = 0.1  # of a lattice; gauges with rounded positions fill far less of theirs
@@ -19,10 +20,10 @@ class Sites:
     """A frame of positions, `dims`, and the flat `index` of the sites within it."""
 
     dims: tuple[str, ...]  # (lat, lon), (y, x) or (station,)
-    frame_lat: Array
-    frame_lon: Array
-    index: Array  # [site]
-    elevation: Array  # [site], m; NaN where unknown
+    frame_lat: Annotated[Array, Dims(of=lambda sites: _axes_of("lat", sites.dims), units="degrees_north")]
+    frame_lon: Annotated[Array, Dims(of=lambda sites: _axes_of("lon", sites.dims), units="degrees_east")]
+    index: Annotated[Array, Dims("site")]
+    elevation: Annotated[Array, Dims("site", units="m")]  # NaN where unknown
     names: tuple[str, ...] = ()  # of gauges
 
     @classmethod
@@ -134,6 +135,10 @@ class Sites:
 
     def _at_sites(self, values: NDArray) -> NDArray:
         return self.from_frame(np.broadcast_to(values, self.shape))
+
+
+def _axes_of(coordinate: str, dims: tuple[str, ...]) -> tuple[str, ...]:
+    return (coordinate,) if coordinate in dims else dims
 
 
 def _lattice(values: NDArray) -> tuple[NDArray, NDArray] | None:

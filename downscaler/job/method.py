@@ -11,7 +11,7 @@ from downscaler.job.section import Count, Section
 class Entry(NamedTuple):
     """What is known of a method without importing it."""
 
-    home: str  # its class below `downscaler.model.methods`, imported only when it is used
+    location: str  # its class below `downscaler.model.methods`, imported only when it is used
     options: tuple[str, ...] = ()  # the fields of `Method` that it reads
     libraries: tuple[str, ...] = ()  # the distributions, besides NumPy and SciPy, that affect its numbers
     version: int = 1  # raised when its fit gives other numbers

@@ -116,9 +116,7 @@ class _Solver:
         log_gain = np.zeros((len(self.knots), 4, self.centre.shape[1]))
         for last in (False, False, True):
             gain = _curve(self.knots, self.years, log_gain, extend=False)[:, SEASON_OF_MONTH]
-            first, second = self.model.emulator.scatter.warp.moments(
-                self.centre + gain * self.latent_anomaly, gain * self.latent_spread
-            )
+            first, second = self.model.warp.moments(self.centre + gain * self.latent_anomaly, gain * self.latent_spread)
             first, second = first * self.fitted, second * self.fitted
             log_factor = self._match_means(first, mean_change)
             if not last:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from downscaler.core.calendars import calendar_month
 from downscaler.core.randomness import Key, stream
 from downscaler.model.methods.base import FunctionUncertainty
-from downscaler.model.residuals import Noise
+from downscaler.model.residuals import CorrelatedNoise
 
 
 @dataclass(frozen=True)
@@ -17,10 +17,11 @@ class Latent:
     months: NDArray
     mean: NDArray  # [month, site]
     posterior: FunctionUncertainty | None
-    noise: Noise
+    noise: CorrelatedNoise
 
     @cached_property
     def spread(self) -> NDArray:
+        """[month, site] standard deviation, of the posterior and the noise together."""
         variance = self.noise.variance[calendar_month(self.months)]
         return np.sqrt(variance + self.posterior.variance() if self.posterior else variance).astype(np.float32)
 
@@ -35,8 +36,10 @@ class Latent:
 
 @dataclass(frozen=True)
 class Widened(FunctionUncertainty):
+    """A posterior whose variance is multiplied by `ratio`."""
+
     posterior: FunctionUncertainty
-    ratio: float  # of the variances
+    ratio: float
 
     def variance(self) -> NDArray:
         return self.ratio * self.posterior.variance()

@@ -40,22 +40,22 @@ class Sampler:
 
     def draw(self, key: Key) -> NDArray:
         """[month, site] float32 in mm/day."""
-        scatter = self.model.emulator.scatter
+        residuals = self.model.emulator.residuals
         values = self.latent.draw(key)
         values *= self.gain
         values += self.shift
-        values = scatter.warp.back(values)
-        if scatter.basin_gain != 1:
-            values *= ((self._basin(values) / self._expected_basin) ** (scatter.basin_gain - 1))[:, None]
+        values = residuals.warp.back(values)
+        if residuals.basin_gain != 1:
+            values *= ((self._basin(values) / self._expected_basin) ** (residuals.basin_gain - 1))[:, None]
         values *= self.factor
         return values
 
     def _basin(self, values: NDArray) -> NDArray:
         area = self.model.sites.area
-        return values @ (area / area.sum()).astype(np.float32) + self.model.emulator.scatter.warp.offset
+        return values @ (area / area.sum()).astype(np.float32) + self.model.warp.offset
 
     @cached_property
     def _expected_basin(self) -> NDArray:
         # Two quadrature points are exact for the mean of a cubic.
         mean, spread = self.shift + self.gain * self.latent.mean, self.gain * self.latent.spread
-        return self._basin(self.model.emulator.scatter.warp.moments(mean, spread, points=2)[0])
+        return self._basin(self.model.warp.moments(mean, spread, points=2)[0])

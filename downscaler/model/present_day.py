@@ -1,12 +1,13 @@
 """The present-day climate that an emulator makes, and the factors that bring its mean to the observed."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 from dask.delayed import Delayed
 from numpy.typing import NDArray
 
-from downscaler.core.arrays import Array
+from downscaler.core.arrays import Array, Dims
 from downscaler.core.calendars import SEASON_OF_MONTH, Years, calendar_month, months_of, within
 from downscaler.core.randomness import stream
 from downscaler.core.tasks import Tasks
@@ -22,10 +23,10 @@ LARGEST_FACTOR = 5.0  # by which the mean of a season is ever corrected
 
 @dataclass(frozen=True)
 class PresentDay:
-    mean: Array  # [12, site], mm/day; zero for calendar months that the record lacks
-    variance: Array  # [12, site]
-    factor: Array  # [12, site], which brings the mean under simulated features to the observed
-    hindcast_factor: Array  # the same under the reanalysis's own features
+    mean: Annotated[Array, Dims("calendar_month", "site", units="mm/day")]  # zero for months that the record lacks
+    variance: Annotated[Array, Dims("calendar_month", "site", units="mm2/day2")]
+    factor: Annotated[Array, Dims("calendar_month", "site")]  # brings the simulated mean to the observed
+    hindcast_factor: Annotated[Array, Dims("calendar_month", "site")]  # the same for the reanalysis's features
 
 
 def simulated_features(
@@ -52,7 +53,7 @@ def _present_day(
     emulator: Emulator, record: Record, features: Features, reference: Years, moments: list[NDArray]
 ) -> PresentDay:
     """Unwarping a mean gives a median, so a factor by site and season restores the observed mean."""
-    warp, (first, second) = emulator.scatter.warp, np.mean(moments, axis=0)
+    warp, (first, second) = emulator.residuals.warp, np.mean(moments, axis=0)
     # A gauge's gaps are filled with what the emulator expects of them, scaled as its other months are.
     latent = emulator.given(features)
     expected = warp.moments(latent.mean, latent.spread)[0].astype(float)
@@ -81,7 +82,7 @@ def _simulated_moments(
     for century in centuries.tolist():
         latent = emulator.given(simulated_features(feature_set, calendar, reference, 100, ("moments", century)))
         found.append(
-            [monthly_mean(m, latent.months) for m in emulator.scatter.warp.moments(latent.mean, latent.spread)]
+            [monthly_mean(m, latent.months) for m in emulator.residuals.warp.moments(latent.mean, latent.spread)]
         )
     return np.nan_to_num(found).mean(axis=0, dtype=float)
 

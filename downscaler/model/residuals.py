@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from downscaler.core.arrays import Array
+from downscaler.core.arrays import Array, Dims
 from downscaler.core.calendars import calendar_month
 from downscaler.core.randomness import Key, stream
 from downscaler.core.sites import Sites
@@ -19,65 +20,73 @@ from downscaler.stats.linear import fill_gaps, leading_patterns, matrix_power, w
 _MOST_PATTERNS = 60
 _SHARE_IN_PATTERNS = 0.9
 _NEIGHBOURS = 5
-_LARGEST_MEMORY = 0.7
-_BLOCK = 48  # months per random stream; also long enough for the memory to fade
+_LARGEST_AUTOCORRELATION = 0.7
+_BLOCK = 48  # months per random stream; also long enough for the AR(1) to forget its start
 
 
 @dataclass(frozen=True)
-class Noise:
-    """Low-rank plus local, so that memory and time are linear in the sites.
+class CorrelatedNoise:
+    """Low-rank plus local, so that its cost is linear in the sites.
 
-    Before scaling it has unit variance: AR(1) scores on patterns, white noise smoothed over each
-    site's neighbours, and a seasonal cycle that stays with a member for its whole length. The
-    last is the uncertainty of the fitted seasonal mean.
+    In month t, of calendar month m: ε[t] = scale[m] (a[t] P + W w[t] + E[m] (A P + V Wᵀ)).
+
+    The scores a[t] = ρ a[t-1] + sqrt(1 - ρ²) e[t] are AR(1) on the patterns P, and W smooths white
+    noise w over each site's neighbours. These two terms have unit variance together. The third is the
+    sampling error of the fitted seasonal mean: A and V are drawn once, and stay with a member.
     """
 
-    scale: Array  # [12, site]
-    patterns: Array  # [pattern, site]
-    memory: Array  # [pattern]
-    neighbours: Array  # [site, neighbour]
-    local: Array  # [site, neighbour], weights
-    lasting: Array  # [12, k]: the seasonal mean's standard error, in units of the noise
+    scale: Annotated[Array, Dims("calendar_month", "site")]
+    patterns: Annotated[Array, Dims("pattern", "site")]  # P
+    autocorrelation: Annotated[Array, Dims("pattern")]  # ρ, at a lag of one month
+    neighbours: Annotated[Array, Dims("site", "neighbour")]  # the columns of W
+    local_weights: Annotated[Array, Dims("site", "neighbour")]  # its values
+    mean_error: Annotated[Array, Dims("calendar_month", "cycle_term")]  # E, in units of the noise
 
     @classmethod
-    def fit(cls, residuals: NDArray, months: NDArray, sites: Sites, accounted: NDArray | float) -> "Noise":
-        """From out-of-sample residuals, less the variance [12, site] that is drawn elsewhere."""
+    def fit(cls, residuals: NDArray, months: NDArray, sites: Sites, accounted: NDArray | float) -> "CorrelatedNoise":
+        """From out-of-sample residuals [month, site], less the variance [12, site] that is drawn elsewhere."""
         total = spread_cycle(residuals, months)
         unit = residuals / total[calendar_month(months)]
+
         filled = fill_gaps(unit)
         patterns, spread = leading_patterns(filled, _MOST_PATTERNS)
         explained = np.cumsum(spread**2) / max((filled**2).sum(axis=1).mean(), 1e-12)
         count = np.searchsorted(explained, _SHARE_IN_PATTERNS) + 1
         patterns, spread = patterns[:count], spread[:count]
         scores = filled @ patterns.T
+
+        # At each site, the patterns carry the share of the variance that the local noise does not.
         remainder = unit - scores @ patterns
         local_share = (np.nansum(remainder**2, axis=0) / (np.nansum(unit**2, axis=0) + 1e-12)).clip(0, 1)
         loadings = patterns * spread[:, None]
         loadings *= np.sqrt((1 - local_share) / ((loadings**2).sum(axis=0) + 1e-24))
         neighbours, weights = _smoother(np.nan_to_num(remainder), sites)
+
+        # Least squares on the design X has errors of covariance (XᵀX)⁻¹, so E = B (XᵀX)^-½.
         basis = cycle_basis(months)
-        lasting = basis @ matrix_power(basis[calendar_month(months)].T @ basis[calendar_month(months)], -0.5)
+        mean_error = basis @ matrix_power(basis[calendar_month(months)].T @ basis[calendar_month(months)], -0.5)
         # The residuals come from fits on fewer years, whose own errors are larger.
         fewer = 1 - 1 / INNER_FOLDS
+        inflation = 1 + (mean_error**2).sum(axis=1, keepdims=True) / fewer
         variance = np.maximum(total**2 - accounted, 0.25 * total**2)
         return cls(
-            np.sqrt(variance / (1 + (lasting**2).sum(axis=1, keepdims=True) / fewer)).astype(np.float32),
-            loadings.astype(np.float32),
-            lag_correlation(scores, months).clip(0, _LARGEST_MEMORY),
-            neighbours,
-            (weights * np.sqrt(local_share)[:, None]).astype(np.float32),
-            lasting.astype(np.float32),
+            scale=np.sqrt(variance / inflation).astype(np.float32),
+            patterns=loadings.astype(np.float32),
+            autocorrelation=lag_correlation(scores, months).clip(0, _LARGEST_AUTOCORRELATION),
+            neighbours=neighbours,
+            local_weights=(weights * np.sqrt(local_share)[:, None]).astype(np.float32),
+            mean_error=mean_error.astype(np.float32),
         )
 
     @property
     def variance(self) -> NDArray:
-        """[12, site]."""
-        return self.scale**2 * (1 + (self.lasting**2).sum(axis=1, keepdims=True))
+        """[12, site]: scale² (1 + |E[m]|²)."""
+        return self.scale**2 * (1 + (self.mean_error**2).sum(axis=1, keepdims=True))
 
     @cached_property
     def _local_matrix(self) -> sparse.csr_array:
         count, width = self.neighbours.shape
-        return sparse.csr_array((self.local.ravel(), self.neighbours.ravel(), width * np.arange(count + 1)))
+        return sparse.csr_array((self.local_weights.ravel(), self.neighbours.ravel(), width * np.arange(count + 1)))
 
     def draw(self, months: NDArray, key: Key) -> NDArray:
         """[month, site] float32. A month's noise does not depend on which others are asked for."""
@@ -88,26 +97,30 @@ class Noise:
         for position, block in enumerate(range(first - 1, last + 1)):
             rng = stream(*key, "noise", block)
             rng.standard_normal(out=white[position], dtype=np.float32)
-            if position:  # the block before the first only warms up the memory
+            if position:  # the block before the first only warms up the AR(1)
                 noise[position - 1] = self._local(rng, _BLOCK)
         rng = stream(*key, "seasonal mean")
-        terms = self.lasting.shape[1]
-        lasting = rng.standard_normal((terms, ranks), dtype=np.float32) @ self.patterns + self._local(rng, terms)
-        scores = with_memory(white.reshape(-1, ranks), self.memory)[_BLOCK:]
+        terms = self.mean_error.shape[1]
+        cycle_terms = rng.standard_normal((terms, ranks), dtype=np.float32) @ self.patterns + self._local(rng, terms)
+        scores = with_memory(white.reshape(-1, ranks), self.autocorrelation)[_BLOCK:]
         by_year = noise.reshape(-1, 12, sites)
         by_year += (scores @ self.patterns).reshape(by_year.shape)
-        by_year += self.lasting @ lasting
+        by_year += self.mean_error @ cycle_terms
         by_year *= self.scale
         rows = months - first * _BLOCK
         consecutive = rows[-1] - rows[0] + 1 == len(rows)
         return noise.reshape(-1, sites)[slice(rows[0], rows[-1] + 1) if consecutive else rows]
 
     def _local(self, rng: np.random.Generator, count: int) -> NDArray:
-        return (self._local_matrix @ rng.standard_normal((len(self.local), count), dtype=np.float32)).T
+        """[count, site] draws of W w."""
+        return (self._local_matrix @ rng.standard_normal((len(self.neighbours), count), dtype=np.float32)).T
 
 
 def _smoother(remainder: NDArray, sites: Sites) -> tuple[NDArray, NDArray]:
-    """Unit-variance weights over near sites that give the remainder's nearest-site correlation."""
+    """Each site's nearest sites, itself first, and unit-variance weights on them. Both are [site, neighbour].
+
+    The weights give the correlation that `remainder`, [month, site], has between nearest sites.
+    """
     from scipy.spatial import KDTree
 
     count = min(_NEIGHBOURS, len(sites))

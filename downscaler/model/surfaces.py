@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from downscaler.core.randomness import stream
+from downscaler.model.gp.startup import start_gpflow
 from downscaler.stats.gev import Gev
 from downscaler.stats.l_moments import LMoments, weighted_moments
 
@@ -30,6 +31,7 @@ def fit_surface(
 ) -> Surface:
     """`gauges` and `points` hold `east`, `north` and any covariates. `auto` takes the metric with the
     least leave-one-out error."""
+    start_gpflow()
     from downscaler.model.gp.spatial import GaugeGP
 
     x, new = (np.column_stack(list(part.values())) for part in (gauges, points))

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from dask.delayed import Delayed
@@ -24,11 +25,13 @@ from downscaler.stats.warp import Warp
 
 @dataclass(frozen=True)
 class Model:
+    """Arrays and plain values alone. It holds no class of the job schema, which may change under it."""
+
     sites: Sites
     coarse_grid: CoarseGrid
     reference: tuple[int, int]
     calendar_months: tuple[int, ...]  # those that the record has
-    method: job.Method
+    method: dict[str, Any]  # its name and the options that it was fitted with
     change: str
     features: FeatureSet
     credits: Credits = field(compare=False)  # names files, which may move
@@ -49,19 +52,19 @@ class Model:
         """A task for the model that is fitted and standardised on these years alone."""
         record = observations.target.during(np.isin(year_of(observations.target.months), years))
         warp = method_named(method.name).fit_warp(record.values, record.months, method)
+        sites, coarse_grid, months = record.sites, observations.coarse_grid, record.months
         feature_set, features = FeatureSet.fit(
-            observations.predictors, record.sites, observations.coarse_grid, warp,
-            months=record.months, reference=reference, change=change,
-        )  # fmt: skip
+            observations.predictors, sites, coarse_grid, warp, months=months, reference=reference, change=change
+        )
         emulator = Emulator.fit(record, warp, features, observations.static, method, tasks)
-        calendar = tuple(np.unique(calendar_month(record.months)).tolist())
         present = fit_present_day(emulator, feature_set, record, features, reference, tasks)
-        known = record.sites, observations.coarse_grid, reference, calendar, method, change, feature_set
-        return tasks(partial(cls, *known, observations.credits), present, emulator)
+        calendar_months = tuple(np.unique(calendar_month(months)).tolist())
+        known = sites, coarse_grid, reference, calendar_months, method.chosen, change, feature_set, observations.credits
+        return tasks(partial(cls, *known), present, emulator)
 
     @property
     def warp(self) -> Warp:
-        return self.emulator.scatter.warp
+        return self.emulator.residuals.warp
 
     @cached_property
     def cells(self) -> tuple[NDArray, NDArray]:

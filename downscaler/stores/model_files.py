@@ -1,50 +1,51 @@
-"""The trained model on disk: JSON and NumPy arrays, with a format version."""
+"""The trained model on disk: its tree in one NetCDF file, and `model.json` with the format's version."""
 
+import hashlib
+import io
 import os
 import zipfile
-from dataclasses import fields, make_dataclass
 from typing import Any
 
-from pydantic import ValidationError
+import xarray as xr
 
 from downscaler.core.errors import InputError
-from downscaler.model.emulator import Emulator, Scatter
-from downscaler.model.methods.registry import method_named
 from downscaler.model.trained import Model
-from downscaler.stores.cache import pack, unpack
 from downscaler.stores.folder import Folder
+from downscaler.stores.model_format_1 import read_format_1
+from downscaler.stores.model_tree import NewerModelError, from_tree, to_tree
 
-FORMAT = 1
-
-
-Setting = make_dataclass(
-    "Setting", [("home" if f.name == "coarse_grid" else f.name, f.type) for f in fields(Model) if f.name != "emulator"]
-)
+FORMAT = 2
+_ENGINE: Any = "h5netcdf"  # unlike netCDF4, it gives the same bytes for the same model
 
 
 def save_model(model: Model, folder: Folder) -> None:
-    setting = Setting(*(getattr(model, f.name) for f in fields(Model)[:-1]))
-    parts = {"setting": setting, "method": model.emulator.method, "scatter": model.emulator.scatter}
-    for name, part in parts.items():
-        folder[f"{name}.json"], folder[f"{name}.npz"] = pack(part)
-    folder.write_json("model.json", {"format_version": FORMAT, "method": model.method.name})
+    content = bytes(to_tree(model).to_netcdf(engine=_ENGINE))
+    folder["model.nc"] = content
+    checksum = hashlib.sha256(content).hexdigest()
+    folder.write_json("model.json", {"format_version": FORMAT, "method": model.method["name"], "sha256": checksum})
 
 
 def load_model(path: str | os.PathLike) -> Model:
-    """Open a `model/` folder that `train` wrote."""
+    """Open a `model/` folder that `train` wrote, in this release or an earlier one."""
     folder = Folder(os.fspath(path))
-    version = (folder.read_json("model.json") or {}).get("format_version")
+    header = folder.read_json("model.json")
+    version = header.get("format_version") if isinstance(header, dict) else None
     if version is None:
         raise InputError(f"{folder.url}: holds no trained model. Run `downscaler train` first.")
-    if version != FORMAT:
-        raise InputError(
-            f"{folder.url}: has model format {version}, and this release reads {FORMAT}. Upgrade downscaler."
-        )
     try:
-        setting: Any = unpack(Setting, folder["setting.json"], folder["setting.npz"])
-        method = unpack(method_named(setting.method.name), folder["method.json"], folder["method.npz"])
-        scatter = unpack(Scatter, folder["scatter.json"], folder["scatter.npz"])
-        return Model(**{"coarse_grid": vars(setting).pop("home")} | vars(setting), emulator=Emulator(method, scatter))
-    except (OSError, ValueError, KeyError, EOFError, ValidationError, zipfile.BadZipFile) as error:
-        cause = str(error).splitlines()[0]
+        if version not in (1, FORMAT):
+            raise NewerModelError(f"has model format {version}, and this release reads up to {FORMAT}")
+        return from_tree(read_format_1(folder) if version == 1 else _read_tree(folder, header["sha256"]))
+    except NewerModelError as error:
+        raise InputError(f"{folder.url}: {error}. Upgrade downscaler.") from None
+    except (OSError, ValueError, TypeError, LookupError, EOFError, zipfile.BadZipFile) as error:
+        cause = str(error).partition("\n")[0]
         raise InputError(f"{folder.url}: the model is damaged ({cause}). Train it again.") from error
+
+
+def _read_tree(folder: Folder, checksum: str) -> xr.DataTree:
+    content = folder["model.nc"]
+    if hashlib.sha256(content).hexdigest() != checksum:  # HDF5 does not notice a changed value
+        raise ValueError("model.nc does not match its checksum")
+    with xr.open_datatree(io.BytesIO(content), engine=_ENGINE, decode_times=False, decode_timedelta=False) as tree:
+        return tree.load()

@@ -6,7 +6,7 @@ from downscaler.core.calendars import months_of
 from downscaler.core.sites import Sites
 from downscaler.model.gp import modes
 from downscaler.model.methods import modal
-from downscaler.model.residuals import Noise
+from downscaler.model.residuals import CorrelatedNoise
 from tests.helpers import toy_training
 
 
@@ -31,11 +31,10 @@ def test_each_mode_is_a_dense_gpflow_model():
     blocks, new_blocks = (modal.basis_blocks(part, data.features.values) for part in (seen, unseen))
     scores = data.latent[:48, :3] - data.latent[:48, :3].mean(axis=0)
     fast = modes.ModeGPs(np.hstack(blocks), np.repeat(range(5), [block.shape[1] for block in blocks]), scores, free=48)
-    fast.optimise()
-    weights, roots, noise = fast.posterior()
+    best = fast.optimise()
+    likelihoods, weights, roots, noise, _ = fast.posterior(best)
     x, new_x, basis = np.c_[seen.months, seen.values], np.c_[unseen.months, unseen.values], np.hstack(new_blocks)
-    total = 0
-    for mode, ratios in enumerate(fast.ratios.numpy()):
+    for mode, ratios in enumerate(best):
         dense = gpflow.models.GPR(
             (x, scores[:, [mode]]), dense_kernel(ratios, noise[mode], seen.groups), noise_variance=noise[mode]
         )
@@ -43,14 +42,13 @@ def test_each_mode_is_a_dense_gpflow_model():
         np.testing.assert_allclose(basis @ weights[mode], mean[:, 0], atol=1e-6)
         np.testing.assert_allclose(basis @ roots[mode] @ roots[mode].T @ basis.T, covariance[0], atol=1e-6)
         likelihood = float(dense.log_marginal_likelihood())
-        total += likelihood
+        assert likelihoods[mode] == pytest.approx(likelihood, rel=1e-7)
         for worse in (0.9, 1.1):  # the noise is at its optimum
             kernel = dense_kernel(ratios, worse * noise[mode], seen.groups)
             assert (
                 gpflow.models.GPR(dense.data, kernel, noise_variance=worse * noise[mode]).log_marginal_likelihood()
                 < likelihood
             )
-    assert float(fast.maximum_log_likelihood_objective()) == pytest.approx(total, rel=1e-7)
 
 
 def test_the_fixed_point_finds_which_block_matters():
@@ -58,8 +56,7 @@ def test_the_fixed_point_finds_which_block_matters():
     basis = rng.standard_normal((400, 40))
     scores = basis[:, :20] @ rng.normal(0, 0.5, (20, 30)) + rng.standard_normal((400, 30))
     model = modes.ModeGPs(basis, np.repeat([0, 1], 20), scores, free=400)
-    model.optimise()
-    np.testing.assert_allclose(model.ratios.numpy().mean(axis=0), [0.25, 0], atol=0.03)
+    np.testing.assert_allclose(model.optimise().mean(axis=0), [0.25, 0], atol=0.03)
 
 
 def test_a_diverging_mode_is_named():
@@ -71,7 +68,7 @@ def test_a_diverging_mode_is_named():
 
 def test_drawn_functions_have_the_stated_variance():
     data = toy_training()
-    posterior = modal.Modal.with_settings(modal.Settings(4, seasonal_scale=True), data).uncertainty(data.features)
+    posterior = modal.Modal.with_structure(modal.Structure(4, seasonal_scale=True), data).uncertainty(data.features)
     rng = np.random.default_rng(0)
     np.testing.assert_allclose(
         np.var([posterior.draw(rng) for _ in range(4000)], axis=0), posterior.variance(), rtol=0.12
@@ -88,10 +85,10 @@ def noise():
     for row in range(1, len(months)):
         residuals[row] = 0.4 * residuals[row - 1] + np.sqrt(1 - 0.16) * residuals[row]
     residuals[:, :10][rng.random((len(months), 10)) < 0.33] = np.nan
-    return Noise.fit(residuals, months, sites, 0.0), covariance
+    return CorrelatedNoise.fit(residuals, months, sites, 0.0), covariance
 
 
-def test_noise_has_the_covariance_and_memory_of_the_residuals(noise):
+def test_noise_has_the_covariance_and_autocorrelation_of_the_residuals(noise):
     fitted, covariance = noise
     drawn = fitted.draw(months_of((0, 1999)), ("test",))
     np.testing.assert_allclose(np.cov(drawn.T), covariance, atol=0.55)

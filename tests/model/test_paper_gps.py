@@ -10,7 +10,7 @@ from downscaler.core.calendars import months_of
 from downscaler.model.gp import algebra, device, site_gps
 from downscaler.model.gp.gibbs import Gibbs
 from downscaler.model.methods import basin_gps, single_location
-from downscaler.model.methods.additive import Frame, stratified
+from downscaler.model.methods.additive import Standardiser, stratified
 from downscaler.model.methods.basin_gps import Cluster, NonStationary, WholeBasin
 from downscaler.model.methods.registry import method_named
 from downscaler.stats.groups import monthly_mean
@@ -20,9 +20,9 @@ GPS = ["single-location", "cluster", "whole-basin", "non-stationary"]
 PAPER = job.Method(name="whole-basin", form="paper")
 
 
-def rows_of(data, frame, features):
+def rows_of(data, standardiser, features):
     """A row per month and site: time, two scores, the local input, latitude and longitude."""
-    columns = [features.months[:, None] / 12, *frame.inputs(features), data.sites.lat, data.sites.lon]
+    columns = [features.months[:, None] / 12, *standardiser.inputs(features), data.sites.lat, data.sites.lon]
     return np.stack(np.broadcast_arrays(*columns), axis=-1)
 
 
@@ -35,7 +35,7 @@ def test_the_low_rank_gp_is_dense_gpflow(method):
     data = whole.during(np.arange(72) < 60)
     data.latent[::7, 2] = np.nan
     regimes = method.regimes(data, PAPER)[0]
-    gp, frame = method.gp(data, PAPER, regimes[0])
+    gp, standardiser = method.gp(data, PAPER, regimes[0])
     gp.set_parameters([value + np.random.default_rng(0).normal(0, 0.3, value.shape) for value in gp.get_parameters()])
 
     def terms(additive, dims):
@@ -55,21 +55,21 @@ def test_the_low_rank_gp_is_dense_gpflow(method):
         def K_diag(self, X):
             return tf.linalg.diag_part(self.K(X))
 
-    y = frame.seasons.remove(data.latent, data.months)
+    y = standardiser.climatology.remove(data.latent, data.months)
     dense = gpflow.models.GPR(
-        (rows_of(data, frame, data.features)[np.isfinite(y)], y[np.isfinite(y)][:, None]), Stock()
+        (rows_of(data, standardiser, data.features)[np.isfinite(y)], y[np.isfinite(y)][:, None]), Stock()
     )
     with tf.GradientTape(persistent=True) as tape:
         dense.likelihood.variance = gp.noise
-        fast, slow = gp.maximum_log_likelihood_objective(), dense.log_marginal_likelihood()
+        fast, slow = gp.log_marginal_likelihood(), dense.log_marginal_likelihood()
     assert float(fast) == pytest.approx(float(slow), abs=0.05)
     for ours, theirs in zip(*(tape.gradient(value, gp.trainable_variables) for value in (fast, slow)), strict=True):
         if np.size(ours):
             np.testing.assert_allclose(ours, theirs, atol=0.05, rtol=0.01)
     unseen = whole.features.during(slice(60, None))
-    expected = dense.predict_f(rows_of(data, frame, unseen).reshape(-1, 6))[0].numpy().reshape(12, -1)
-    predicted = method.condition(PAPER, regimes, [gp.get_parameters()], data).predict(unseen)
-    np.testing.assert_allclose(frame.seasons.remove(predicted, unseen.months), expected, atol=5e-3)
+    expected = dense.predict_f(rows_of(data, standardiser, unseen).reshape(-1, 6))[0].numpy().reshape(12, -1)
+    predicted = method.condition(PAPER, regimes, [(gp.get_parameters(), {})], {}, data).predict(unseen)
+    np.testing.assert_allclose(standardiser.climatology.remove(predicted, unseen.months), expected, atol=5e-3)
 
 
 @pytest.mark.parametrize("gpu", [False, True])
@@ -130,9 +130,12 @@ def test_batched_sites_are_dense_gpflow():
 
     data = toy_training(rows=1, columns=3)
     data.latent[::5, 1] = np.nan
-    frame = Frame.fit(data, paper=True, by_site=True)
-    x, y = rows_of(data, frame, data.features)[..., :4], frame.seasons.remove(data.latent, data.months)
-    sites = site_gps.SiteData.of(y, data.months, frame.inputs(data.features))
+    standardiser = Standardiser.fit(data, paper=True, by_site=True)
+    x, y = (
+        rows_of(data, standardiser, data.features)[..., :4],
+        standardiser.climatology.remove(data.latent, data.months),
+    )
+    sites = site_gps.SiteData.of(y, data.months, standardiser.inputs(data.features))
     parameters = single_location.first_guess(3, paper=True) + np.random.default_rng(0).normal(0, 0.4, (3, 10))
     loss, gradient, _, alpha = sites.step(parameters)
     later, grid = months_of((2007, 2007)), np.linspace(-2, 2, 12)

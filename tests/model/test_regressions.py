@@ -11,7 +11,7 @@ from sklearn.svm import SVR
 from downscaler import job
 from downscaler.core.calendars import first_days, months_of
 from downscaler.model.methods.base import year_blocks
-from downscaler.model.methods.learners import Mlp, RandomForest, Svr
+from downscaler.model.methods.estimators import Forest, Perceptron, SupportVectors
 from downscaler.model.methods.linear import Pls, PlsPath
 from downscaler.model.methods.qdm import Qdm
 from tests.helpers import fitted, toy_training
@@ -58,10 +58,11 @@ def test_pls_drops_a_predictor_with_a_low_vip():
 def test_saved_arrays_predict_as_scikit_learn_does():
     settings = {"C": 2.0, "gamma": 0.1, "epsilon": 0.1}
     expected = [SVR(**settings).fit(X, y / y.std()).predict(NEW) * y.std() for y in Y.T]
-    np.testing.assert_allclose(Svr.apply(Svr.learn(X, Y, settings), NEW).T, expected, atol=3e-3)  # libsvm stops at 1e-3
+    ours = SupportVectors.fit(X, Y, settings).predict(NEW).T
+    np.testing.assert_allclose(ours, expected, atol=3e-3)  # libsvm stops at 1e-3
     settings = {"n_estimators": 20, "max_depth": 6}
     expected = RandomForestRegressor(random_state=0, **settings).fit(X, Y).predict(NEW)
-    np.testing.assert_allclose(RandomForest.apply(RandomForest.learn(X, Y, settings), NEW), expected)
+    np.testing.assert_allclose(Forest.fit(X, Y, settings).predict(NEW), expected)
     for activation in ("tanh", "relu"):
         with warnings.catch_warnings(action="ignore"):
             stock = MLPRegressor(
@@ -72,8 +73,8 @@ def test_saved_arrays_predict_as_scikit_learn_does():
                 max_iter=150,
                 random_state=0,
             ).fit(X, Y)
-        arrays = Mlp.learn(X, Y, {"width": 8, "layers": 2, "activation": activation, "alpha": 1.0})
-        np.testing.assert_allclose(Mlp.apply(arrays, NEW), stock.predict(NEW))
+        perceptron = Perceptron.fit(X, Y, {"width": 8, "layers": 2, "activation": activation, "alpha": 1.0})
+        np.testing.assert_allclose(perceptron.predict(NEW), stock.predict(NEW))
 
 
 def test_qdm_gives_xsdbas_adjustment_on_the_training_years():

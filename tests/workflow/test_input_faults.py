@@ -223,12 +223,12 @@ def test_a_models_name_leads_nowhere(job):
 def test_memory_levels_off_over_200_fits():
     import psutil
 
-    from downscaler.model.methods.modal import Modal, Settings
+    from downscaler.model.methods.modal import Modal, Structure
     from tests.helpers import toy_training
 
     used = []
     for number in range(200):
-        Modal.with_settings(Settings(2 + number % 5), toy_training(years=4 + number % 7))
+        Modal.with_structure(Structure(2 + number % 5), toy_training(years=4 + number % 7))
         used.append(psutil.Process().memory_info().rss)
     assert used[-1] - used[50] < 30e6  # a graph kept per fit would be about 500 MB
 

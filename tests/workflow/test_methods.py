@@ -11,7 +11,8 @@ import xarray as xr
 
 import downscaler
 from downscaler.job import METHODS
-from downscaler.stores import model_files
+from downscaler.job.method import Entry
+from downscaler.model import methods
 from downscaler.workflow.reading.observations import read_sites
 from downscaler.workflow.reading.temperature import read_site_temperature
 from tests.helpers import QUIET, ROOT, cli, members, rewrite, scaled
@@ -36,8 +37,53 @@ def test_each_method_saves_loads_and_projects_coherent_members(small_world, tmp_
         for n in ("region_pr_mean_by_model", "gcm_pr_mean")
     )
     np.testing.assert_allclose(ours[:, 1] / ours[:, 0], own[:, 1] / own[:, 0], atol=0.05)
-    assert {path.suffix for path in (tmp_path / "model").iterdir()} == {".json", ".npz"}
+    assert {path.suffix for path in (tmp_path / "model").iterdir()} == {".json", ".nc"}
     assert downscaler.load_model(tmp_path / "model").emulator.method.describe().keys() == skill["chosen"][0].keys()
+
+
+NEW_METHOD = """
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+
+from downscaler.core.arrays import Array, Dims
+from downscaler.model.methods.base import Regression, fit_with_folds
+from downscaler.model.methods.climatology import Climatology
+
+
+@dataclass(frozen=True)
+class LeastSquares(Regression):
+    climatology: Climatology
+    slopes: Annotated[Array, Dims("feature", "site")]
+
+    @classmethod
+    def fit(cls, data, options, tasks):
+        return fit_with_folds(cls.on, data, tasks)
+
+    @classmethod
+    def on(cls, data):
+        climatology = Climatology.fit(data)
+        anomalies = climatology.remove(data.latent, data.months)
+        return cls(climatology, np.linalg.lstsq(data.features.values, anomalies, rcond=None)[0])
+
+    def predict(self, features):
+        return self.climatology.restore(features.values @ self.slopes, features.months)
+"""
+
+
+def test_a_new_method_is_one_file_and_one_line(small_world, tmp_path, monkeypatch):
+    (tmp_path / "least_squares.py").write_text(NEW_METHOD)
+    monkeypatch.setattr(methods, "__path__", [*methods.__path__, str(tmp_path)])
+    monkeypatch.setitem(METHODS, "least-squares", Entry("least_squares:LeastSquares"))
+    output = tmp_path / "results"
+    result = downscaler.run(small_world, output=output, settings={"method": "least-squares", **SHORT}, **QUIET)
+    skill = json.loads((output / "evaluation/skill.json").read_text())
+    assert skill["scores"]["crps"] < 0.75 * skill["baselines"]["climatology"]["crps"]
+    assert np.nanmax(np.ptp(members(result)[:3], axis=0)) > 0.1  # the draws of one run differ
+    stored = xr.load_dataset(output / "model/model.nc", group="regression")["slopes"]
+    assert (stored.dims, stored.attrs["units"]) == (("feature", "site"), "1")
+    np.testing.assert_array_equal(downscaler.load_model(output / "model").emulator.method.slopes, stored)
 
 
 def gauges(world, **more):
@@ -143,11 +189,11 @@ def test_scores_are_those_of_the_stored_hindcast(small_run):
 
 
 def test_compare_scores_as_evaluate_does(small_world, small_run, tmp_path):
-    methods = downscaler.compare(small_world, methods=["modal", "pcr"], output=tmp_path, **QUIET).comparison["methods"]
+    scored = downscaler.compare(small_world, methods=["modal", "pcr"], output=tmp_path, **QUIET).comparison["methods"]
     skill = json.loads((Path(small_run.path).parent / "evaluation/skill.json").read_text())
-    assert methods["modal"]["crps"] == skill["scores"]["crps"]
-    assert list(methods)[-1] == "climatology"
-    assert methods["climatology"]["intervals"]["crps_difference"][0] > 0
+    assert scored["modal"]["crps"] == skill["scores"]["crps"]
+    assert list(scored)[-1] == "climatology"
+    assert scored["climatology"]["intervals"]["crps_difference"][0] > 0
     assert "Taylor" in cli("compare", small_world, "--methods", "modal,pcr", "--output", tmp_path).stdout
 
 
@@ -168,18 +214,6 @@ def test_weights_by_model_averaging(small_world, tmp_path):
     )
 
 
-def test_a_saved_model_runs_no_code(small_run, tmp_path):
-    for path in (Path(small_run.path).parent / "model").iterdir():
-        (tmp_path / path.name).write_bytes(path.read_bytes())
-    np.savez(tmp_path / "method.npz", **{f"array_{n}": np.array([print], dtype=object) for n in range(9)})
-    with pytest.raises(downscaler.InputError, match="damaged") as refusal:
-        downscaler.load_model(tmp_path)
-    assert "allow_pickle=False" in str(refusal.value.__cause__)
-    (tmp_path / "model.json").write_text(json.dumps({"format_version": model_files.FORMAT + 1}))
-    with pytest.raises(downscaler.InputError, match="Upgrade downscaler"):
-        downscaler.load_model(tmp_path)
-
-
 def test_a_gauge_whose_whole_record_lies_in_one_block_of_years(job):
     table = pd.read_csv(job.parent / "gauges.csv", comment="#", index_col=0)
     source = table.iloc[:, 0].fillna(table.iloc[:, 1]).fillna(60)
@@ -187,7 +221,7 @@ def test_a_gauge_whose_whole_record_lies_in_one_block_of_years(job):
     table.to_csv(job.parent / "gauges.csv")
     settings = gauges(job) | {"ensemble.draws": 20}
     model = downscaler.load_model(downscaler.train(job, settings=settings, **QUIET).path)
-    assert np.abs(model.emulator.scatter.offset[:, 0]).max() < 0.3
+    assert np.abs(model.emulator.residuals.bias[:, 0]).max() < 0.3
     result = downscaler.evaluate(job, folds=5, settings=settings, **QUIET)
     unknown = np.isnan(members(f"{result.path}/hindcast.zarr")[0])
     assert np.flatnonzero(unknown[:, 0]).tolist() == list(range(48, 96))

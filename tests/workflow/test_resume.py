@@ -74,7 +74,7 @@ def test_verify_finds_damage_and_run_repairs_it(small_world, small_run, tmp_path
     times = rotten.stat()
     rotten.write_bytes(rotten.read_bytes()[::-1])
     os.utime(rotten, ns=(times.st_atime_ns, times.st_mtime_ns))
-    (tmp_path / "model/method.npz").write_bytes(b"")
+    (tmp_path / "model/model.nc").write_bytes(b"")
     found = cli("verify", small_world, "--output", tmp_path)
     assert found.returncode == 1
     assert "ensemble.zarr/pr/0.0.0.0, ensemble.zarr/pr/4.0.0.0" in found.stdout
@@ -98,7 +98,7 @@ def test_users_files_are_never_deleted(small_world, tmp_path):
     for modes in (1, 2, 3):
         downscaler.train(small_world, settings={"method.modes": modes}, **options)
     assert notes.read_text() == "mine"
-    assert not notes.with_name("method.npz").exists()
+    assert not notes.with_name("model.nc").exists()
 
 
 def test_a_moved_output_stays_valid_and_its_catalog_follows(small_world, small_run, tmp_path):

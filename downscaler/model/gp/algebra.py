@@ -22,6 +22,7 @@ def inverse_factor(matrices: Any) -> Any:
 
 
 def inverse_and_log_determinant(matrices: Any) -> tuple[Any, Any]:
+    """K⁻¹ = L⁻ᵀ L⁻¹, [..., n, n], and log |K| = 2 Σ log L_ii, [...]."""
     half = inverse_factor(matrices)
     inverse = tf.matmul(half, half, transpose_a=True) if device.has_gpu() else _on_host(_gram, half)
     return inverse, -2 * tf.reduce_sum(tf.math.log(tf.linalg.diag_part(half)), -1)

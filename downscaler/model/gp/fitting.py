@@ -1,5 +1,6 @@
-"""A GPflow model that is optimised with one retry, and whose parameters can travel."""
+"""A GP of GPflow's kernels and parameters that is optimised with one retry, and whose parameters can travel."""
 
+from abc import ABC, abstractmethod
 from contextlib import suppress
 from typing import Any
 
@@ -11,7 +12,12 @@ from numpy.typing import NDArray
 from downscaler.core.errors import FitError
 
 
-class Fitted(gpflow.models.BayesianModel):
+class Trainable(gpflow.Module, ABC):
+    """`gpflow.Module` finds the parameters in a subclass's kernels."""
+
+    @abstractmethod
+    def log_marginal_likelihood(self) -> Any: ...
+
     def get_parameters(self) -> list[NDArray]:
         return [variable.numpy() for variable in self.trainable_variables]
 
@@ -20,7 +26,10 @@ class Fitted(gpflow.models.BayesianModel):
             variable.assign(value)
 
     def minimise(self, name: str, **options: float) -> None:
-        """Eagerly: each compiled model would stay in memory, and its tracing costs more than it saves."""
+        """Minimise -log p(y | θ) + ½ Σ ((θ - μ) / s)² by L-BFGS-B, over the unconstrained parameters θ.
+
+        It runs eagerly: each compiled model would stay in memory, and its tracing costs more than it saves.
+        """
         start = self.get_parameters()
         # Every prior is normal on an unconstrained variable. GPflow's general form of them would take
         # longer than a small model's likelihood.
@@ -32,7 +41,7 @@ class Fitted(gpflow.models.BayesianModel):
 
         def loss() -> Any:
             penalty = sum(tf.nn.l2_loss((variable - mean) / spread) for variable, mean, spread in normals)
-            return penalty - self.maximum_log_likelihood_objective()
+            return penalty - self.log_marginal_likelihood()
 
         for shift in (0.0, -0.7):
             self.set_parameters([value + shift for value in start])

@@ -16,6 +16,7 @@ class Gibbs(gpflow.kernels.Kernel):
     """k(x, x') = σ² Π_d sqrt(2 ℓ_d ℓ'_d / (ℓ_d² + ℓ'_d²)) exp(-(x_d - x'_d)² / (ℓ_d² + ℓ'_d²)).
 
     log ℓ_d(x) is a GP, held at a grid of knots in whitened form and fitted at its posterior mode.
+    The kernel is Gibbs's, as Tazi et al. (2025) use it, doi:10.1017/eds.2025.10020.
     """
 
     def __init__(self, places: NDArray, lengthscales: NDArray) -> None:
@@ -33,6 +34,7 @@ class Gibbs(gpflow.kernels.Kernel):
         self.white = gpflow.Parameter(np.zeros((len(self.knots), 2)), prior=standard)
 
     def lengthscales_at(self, places: Any) -> Any:
+        """[place, 2]: ℓ(x) = ℓ₀ exp(K_xu L⁻ᵀ v), for the knots' covariance L Lᵀ and whitened values v."""
         return self.lengthscales * tf.exp(self.latent(places, self.knots) @ self.whitening @ self.white)
 
     def K(self, X: Any, X2: Any = None) -> Any:

@@ -30,7 +30,10 @@ def matern(variance: float, lengthscales: Any, dims: list[int], spread: float | 
 
 
 class AdditiveMatern(gpflow.kernels.Kernel):
-    """A sum of Matérn 3/2 kernels, one for each input, evaluated in one pass."""
+    """A sum of Matérn 3/2 kernels, one for each input, evaluated in one pass.
+
+    k(x, x') = Σ_d σ²_d (1 + √3 r_d) exp(-√3 r_d), with r_d = |x_d - x'_d| / ℓ_d.
+    """
 
     def __init__(self, variance: float, lengthscale: float, dims: range, spread: float | None) -> None:
         super().__init__(active_dims=slice(dims.start, dims.stop))
@@ -57,7 +60,10 @@ class AdditiveMatern(gpflow.kernels.Kernel):
 
 
 def matern_and_slope(distance: Any) -> tuple[Any, Any]:
-    """The kernel, and the factor that turns it into its derivative by the log lengthscale."""
+    """The kernel, and the factor that turns it into its derivative by the log lengthscale.
+
+    At r lengthscales, k = (1 + √3 r) exp(-√3 r) and ∂k / ∂log ℓ = k × 3r² / (1 + √3 r).
+    """
     return UNIT_MATERN.K_r(distance), 3 * distance * distance / (1 + np.sqrt(3) * distance)
 
 

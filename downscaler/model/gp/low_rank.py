@@ -16,7 +16,7 @@ from scipy import linalg, sparse
 
 from downscaler.model.gp.algebra import inverse_and_log_determinant, sandwich
 from downscaler.model.gp.device import compiled
-from downscaler.model.gp.fitting import Fitted
+from downscaler.model.gp.fitting import Trainable
 from downscaler.model.gp.gibbs import Gibbs
 from downscaler.model.gp.kernels import AdditiveMatern, log_parameter, matern
 
@@ -50,7 +50,7 @@ def _solve(months: Any, sites: Any, knots: Any, root_m: Any, root_s: Any, root_k
     return loss, *gradients, tf.linalg.trace(weights)
 
 
-class LowRankGPR(Fitted):
+class LowRankGPR(Trainable):
     def __init__(
         self, target: NDArray, months: NDArray, inputs: list[NDArray], places: NDArray, *, gibbs: bool, paper: bool
     ) -> None:
@@ -85,6 +85,7 @@ class LowRankGPR(Fitted):
         self.noise_shift = gpflow.Parameter(0.0)
 
     def _reduce(self, target: NDArray, local: list[NDArray]) -> None:
+        """Build Z, and keep ZᵀZ, Zᵀy, R and ỹ in place of the data."""
         month, site = np.nonzero(np.isfinite(target))
         values, rows = target[month, site], np.arange(len(month))
         parts = [
@@ -115,13 +116,16 @@ class LowRankGPR(Fitted):
         return self._noise_start * tf.exp(self._noise_unit * self.noise_shift)
 
     def _blocks(self) -> list[Any]:
+        """C's three blocks: [month, month], [site, site] and [input × knot, input × knot]."""
         months = self.time_kernel(self.month_inputs) + self.month_kernel(self.month_inputs)
         months += self.month_noise * tf.eye(len(self.month_inputs), dtype=tf.float64)
         count = self.knots.shape[1]
         diagonal = self.local_kernel.terms(self.knots, self.knots)[:, :, None] * np.eye(count)[:, None, :, None]
         return [months, self.site_kernel(self.places), tf.reshape(diagonal, [KNOTS * count] * 2)]
 
-    def maximum_log_likelihood_objective(self) -> Any:
+    def log_marginal_likelihood(self) -> Any:
+        """-½ (ỹᵀ M⁻¹ ỹ + log |M| + (yᵀy - ỹᵀỹ) / σ² + (n - m) log σ² + n log 2π), for n values reduced to m."""
+
         @tf.custom_gradient
         def reduced_loss(months: Any, sites: Any, knots: Any, noise: Any) -> Any:
             loss, *gradients = _solve(months, sites, knots, *self.roots, self.reduced, noise)
@@ -146,9 +150,8 @@ class LowRankGPR(Fitted):
         )
         of_months, of_sites, of_knots = (weights[part] for part in self.parts)
         curves = np.empty(grids.shape)
-        curves[~self.is_local] = (
-            self.month_kernel.terms(grids[~self.is_local].T, self.month_inputs[:, 1:]).numpy() @ of_months
-        )
+        shared = self.month_kernel.terms(grids[~self.is_local].T, self.month_inputs[:, 1:])
+        curves[~self.is_local] = shared.numpy() @ of_months
         local = self.local_kernel.terms(grids[self.is_local].T, self.knots)
         curves[self.is_local] = np.einsum("dgk,dk->dg", local, of_knots.reshape(-1, KNOTS))
         time = self.time_kernel(months[:, None] / 12, self.month_inputs[:, :1]).numpy() @ of_months
@@ -162,6 +165,7 @@ class LowRankGPR(Fitted):
 
 
 def _interpolation(values: NDArray, knots: NDArray) -> sparse.csr_array:
+    """[value, knot] weights of linear interpolation between evenly spaced knots."""
     position = (values - knots[0]) / (knots[1] - knots[0])
     left = position.astype(int).clip(0, len(knots) - 2)
     weights, columns = np.c_[1 - (position - left), position - left], np.c_[left, left + 1]

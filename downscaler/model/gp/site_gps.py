@@ -20,7 +20,10 @@ _LOWEST, _HIGHEST = -13.0, 8.0
 
 
 def _time_kernel(parameters: Any, years: Any, other_years: Any) -> tuple[Any, Any, Any]:
-    """[site, month, month], and its factors for the periodic and the Matérn lengthscale."""
+    """k(τ) = σ² exp(-sin²(πτ) / 2ℓ²) Matérn(τ / ℓ'), for months τ years apart, as [site, month, month].
+
+    Also returns the factors that turn k into its derivatives by log ℓ and log ℓ'.
+    """
     variance, periodic, slow = (tf.exp(parameters[:, index, None, None]) for index in range(3))
     phases = [tf.stack([tf.cos(2 * np.pi * t), tf.sin(2 * np.pi * t)], -1) for t in (years, other_years)]
     sine_squared = (1 - tf.matmul(*phases, transpose_b=True)) * (0.5 / periodic**2)
@@ -54,6 +57,9 @@ def _inverse(parameters: Any, years: Any, inputs: Any, present: Any) -> Any:
 def step(parameters: Any, years: Any, inputs: Any, values: Any, present: Any) -> tuple[Any, Any, Any, Any]:
     """Each site's loss, its gradient ½ tr((K⁻¹ - α αᵀ) ∂K), the average information, and α.
 
+    The loss is ½ (yᵀα + log |K| + n log 2π) with α = K⁻¹ y (Rasmussen and Williams 2006, chapter 5). The
+    average information, ½ (∂_i K α)ᵀ K⁻¹ (∂_j K α), stands in for its Hessian.
+
     `inputs` are [site, input, month]; the rest are [site, month], with `present` zero for padding.
     """
     sites, count, months = tf.unstack(tf.shape(inputs), 3)
@@ -72,11 +78,12 @@ def step(parameters: Any, years: Any, inputs: Any, values: Any, present: Any) ->
         kernels,
         kernels * by_lengthscale,
     )
-    for derivative, size in zip(derivatives, (1.0, 1.0, 1.0, variances[..., None], variances[..., None]), strict=True):
+    sizes = (1.0, 1.0, 1.0, variances[..., None], variances[..., None])  # the input kernels lack their variances
+    for derivative, size in zip(derivatives, sizes, strict=True):
         traces.append(size * (tf.reshape(derivative, (sites, -1, months * months)) @ flat_inverse))
-        pushes.append(
-            size * tf.reshape(tf.reshape(derivative, (sites, -1, months)) @ alpha[..., None], (sites, -1, months))
-        )
+        pushed = tf.reshape(derivative, (sites, -1, months)) @ alpha[..., None]
+        pushes.append(size * tf.reshape(pushed, (sites, -1, months)))
+    # The noise is the fourth parameter, and its ∂K is σ² I.
     traces.insert(3, (noise * tf.linalg.trace(inverse)[:, None])[..., None])
     pushes.insert(3, (noise * alpha)[:, None])
     push = tf.concat(pushes, 1)
@@ -148,7 +155,7 @@ class SiteData:
 
 
 def minimise(evaluate: Any, start: NDArray, prior: Prior) -> list[NDArray]:
-    """Levenberg-Marquardt steps for each row of `start`.
+    """Levenberg-Marquardt steps, -(information + λ I)⁻¹ gradient, for each row of `start`, [site, parameter].
 
     `evaluate` gives the loss, gradient and information, and may give more. Returns the parameters, then the
     loss and that more at them.

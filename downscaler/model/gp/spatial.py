@@ -9,7 +9,7 @@ import tensorflow_probability as tfp
 from numpy.typing import NDArray
 from scipy import linalg
 
-from downscaler.model.gp.fitting import Fitted
+from downscaler.model.gp.fitting import Trainable
 from downscaler.model.gp.kernels import log_parameter
 
 _VALUES_AT_ONCE = 2**18  # of the kernel, so that its steps stay in the cache
@@ -40,7 +40,7 @@ class MetricMatern(gpflow.kernels.Kernel):
         return self.base.K_diag(X)
 
 
-class GaugeGP(Fitted):
+class GaugeGP(Trainable):
     """Standardised values, with learned noise and, where known, the covariance of their sampling errors."""
 
     def __init__(self, inputs: NDArray, values: NDArray, errors: NDArray, metric: str) -> None:
@@ -52,12 +52,15 @@ class GaugeGP(Fitted):
     def _covariance(self) -> Any:
         return self.kernel(self.inputs) + self.errors + self.noise * np.eye(len(self.values))
 
-    def maximum_log_likelihood_objective(self) -> Any:
+    def log_marginal_likelihood(self) -> Any:
         column = self.values[:, None]
         return gpflow.logdensities.multivariate_normal(column, 0 * column, tf.linalg.cholesky(self._covariance()))[0]
 
     def predict(self, points: NDArray) -> tuple[NDArray, NDArray]:
-        """The mean and variance of what a gauge without sampling error would give."""
+        """The mean and variance of what a gauge without sampling error would give.
+
+        At each of `points`, [point, input], they are kᵀ K⁻¹ y and k(x, x) + σ² - kᵀ K⁻¹ k.
+        """
         factor = np.linalg.cholesky(self._covariance())
         whitened, means, explained = linalg.solve_triangular(factor, self.values, lower=True), [], []
         for part in np.array_split(points, 1 + len(points) * len(factor) // _VALUES_AT_ONCE):
@@ -70,7 +73,7 @@ class GaugeGP(Fitted):
         """The same at each gauge from the others, in closed form.
 
         With P = K⁻¹, leaving out gauge i turns P into P - P_i P_iᵀ / P_ii. Without sampling errors the
-        mean is then the familiar y_i - (P y)_i / P_ii.
+        mean is then the familiar y_i - (P y)_i / P_ii (Rasmussen and Williams 2006, chapter 5).
         """
         precision, signal = np.linalg.inv(self._covariance()), self.kernel(self.inputs).numpy()
         alpha, through = precision @ self.values, signal @ precision

@@ -4,18 +4,20 @@ Each kernel is a sum of terms that see one input, so the posterior mean is a sum
 variable. They are tabulated once; predicting then needs no kernel and no training data.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from downscaler import job
-from downscaler.core.arrays import Array
+from downscaler.core.arrays import Array, Dims
 from downscaler.core.calendars import calendar_month
 from downscaler.core.randomness import stream
-from downscaler.model.methods.base import Regression, Seasons, Training
-from downscaler.model.predictors.features import Features
+from downscaler.model.methods.base import Regression, Training
+from downscaler.model.methods.climatology import Climatology
+from downscaler.model.predictors.features import PREDICTOR_UNITS, Features
 from downscaler.stats.groups import monthly_mean
 from downscaler.stats.warp import Warp
 
@@ -29,43 +31,55 @@ def raw_inputs(features: Features, *, paper: bool) -> dict[str, NDArray]:
     """By name: [month, site] for a local predictor, [month, 1] for each score of any other."""
     inputs = {}
     for number, group in enumerate(features.groups):
-        label = group.label + f" ({number + 1})" * any(group.label == g.label for g in features.groups[:number])
+        is_repeat = any(group.label == earlier.label for earlier in features.groups[:number])
+        label = f"{group.label} ({number + 1})" if is_repeat else group.label
         if group.to_sites is not None:
             inputs[label] = features.at_sites(group, with_cycle=paper)
             continue
-        scores = features.values[:, group.columns] + paper * group.cycle[calendar_month(features.months)]
+        scores = features.values[:, group.columns]
+        if paper:
+            scores = scores + group.cycle[calendar_month(features.months)]
         for column in range(min(group.count, _MOST_SCORES)):
-            inputs[label + f" EOF {column + 1}" * (group.count > 1)] = scores[:, [column]]
+            name = f"{label} EOF {column + 1}" if group.count > 1 else label
+            inputs[name] = scores[:, [column]]
     return inputs
 
 
 @dataclass(frozen=True)
-class Frame:
-    """The standardisation of inputs and target."""
+class InputScale:
+    """One input's moments. `place` is each site, or one for them all."""
+
+    mean: Annotated[Array, Dims("place", units=PREDICTOR_UNITS)]
+    spread: Annotated[Array, Dims("place", units=PREDICTOR_UNITS)]
+
+
+@dataclass(frozen=True)
+class Standardiser:
+    """Brings the target and each input to zero mean and unit variance."""
 
     paper: bool
-    seasons: Seasons
-    centres: tuple[Array, ...]
-    sizes: tuple[Array, ...]
+    climatology: Climatology
+    scales: tuple[InputScale, ...]
 
     @classmethod
-    def fit(cls, data: Training, *, paper: bool, by_site: bool) -> "Frame":
-        """The paper's form has a constant mean; `by_site`, each site has its own."""
-        axis = 0 if by_site else None
-        seasons = Seasons.fit(data)
+    def fit(cls, data: Training, *, paper: bool, by_site: bool) -> "Standardiser":
+        """The paper's form has a constant mean; `by_site`, each site has its own. Anomalies always are by site."""
+        axis = None if paper and not by_site else 0
         if paper:
-            level, valid = np.ones_like(seasons.mean), np.ma.masked_invalid(data.latent)
-            seasons = Seasons(
-                level * np.ma.filled(valid.mean(axis), 0), level * (np.ma.filled(valid.std(axis), 0) + 1e-9)
-            )
-        inputs = raw_inputs(data.features, paper=paper).values()
-        axis = axis if paper else 0
-        centres = tuple(np.atleast_1d(values.mean(axis)) for values in inputs)
-        return cls(paper, seasons, centres, tuple(np.atleast_1d(values.std(axis)) + 1e-12 for values in inputs))
+            valid, every_month = np.ma.masked_invalid(data.latent), np.ones((12, len(data.sites)))
+            mean, spread = np.ma.filled(valid.mean(axis), 0), np.ma.filled(valid.std(axis), 0) + 1e-9
+            climatology = Climatology(every_month * mean, every_month * spread)
+        else:
+            climatology = Climatology.fit(data)
+        scales = tuple(
+            InputScale(np.atleast_1d(values.mean(axis)), np.atleast_1d(values.std(axis)) + 1e-12)
+            for values in raw_inputs(data.features, paper=paper).values()
+        )
+        return cls(paper, climatology, scales)
 
     def inputs(self, features: Features) -> list[NDArray]:
         raw = raw_inputs(features, paper=self.paper).values()
-        return [(values - centre) / size for values, centre, size in zip(raw, self.centres, self.sizes, strict=True)]
+        return [(values - scale.mean) / scale.spread for values, scale in zip(raw, self.scales, strict=True)]
 
 
 def stratified(values: NDArray, options: job.Method) -> NDArray:
@@ -89,21 +103,23 @@ def time_grid(months: NDArray) -> NDArray:
 
 @dataclass(frozen=True)
 class Curves:
-    """A posterior mean in standardised units. The last axis is the site."""
+    """A posterior mean in standardised units."""
 
-    constant: Array
-    time: Array  # [month of `time_grid`, site]
-    of_inputs: Array  # [input, point of `curve_grid`, site]
+    constant: Annotated[Array, Dims("site")]
+    time: Annotated[Array, Dims("time_point", "site")]  # on `time_grid`
+    of_inputs: Annotated[Array, Dims("input", "curve_point", "site")]  # on `curve_grid`
 
 
 @dataclass(frozen=True)
 class AdditiveGp(Regression):
-    frame: Frame
+    """z = mean + scale × (constant + f_time(t) + Σ_d f_d(x_d)). Tazi et al. (2025), doi:10.1017/eds.2025.10020."""
+
+    standardiser: Standardiser
     curves: Curves
-    spans: Array  # [input, 2], the ends of each curve's grid
-    training_months: Array
+    spans: Annotated[Array, Dims("input", "end")]  # of each curve's grid
+    training_months: Annotated[Array, Dims("month", units="months since 0000-01")]
     variance: dict[str, float]  # each term's, over the target's
-    read_outs: dict[str, Array]
+    read_outs: Annotated[dict[str, Array], Dims("site")]  # memberships, and lengthscales in degrees
 
     @classmethod
     def fit_warp(cls, precipitation: NDArray, months: NDArray, options: job.Method) -> Warp:
@@ -112,18 +128,18 @@ class AdditiveGp(Regression):
     @property
     def corrects_means(self) -> bool:
         """The paper's hindcasts are scored as published."""
-        return not self.frame.paper
+        return not self.standardiser.paper
 
     def predict(self, features: Features) -> NDArray:
         total = self.curves.constant + self._time_term(features)
         for term in self.input_terms(features):
             total += term
-        return self.frame.seasons.restore(total, features.months)
+        return self.standardiser.climatology.restore(total, features.months)
 
-    def input_terms(self, features: Features) -> Any:
-        for values, curve, (low, high) in zip(
-            self.frame.inputs(features), self.curves.of_inputs, self.spans, strict=True
-        ):
+    def input_terms(self, features: Features) -> Iterator[NDArray]:
+        """Each f_d(x_d), [month, site], interpolated linearly in its table."""
+        inputs = self.standardiser.inputs(features)
+        for values, curve, (low, high) in zip(inputs, self.curves.of_inputs, self.spans, strict=True):
             position = ((values - low) / (high - low) * (CURVE_POINTS - 1)).clip(0, CURVE_POINTS - 1.001)
             row = position.astype(int)
             if row.shape[1] == 1:
@@ -144,7 +160,8 @@ class AdditiveGp(Regression):
         return term
 
     def term_variances(self, data: Training, target: NDArray) -> dict[str, float]:
-        names = raw_inputs(data.features, paper=self.frame.paper)
+        """Each term's variance over the training months, as a share of the standardised target's."""
+        names = raw_inputs(data.features, paper=self.standardiser.paper)
         terms = {"time": self._time_term(data.features), "site": self.curves.constant}
         variances = {name: values.var() for name, values in terms.items()}
         variances |= {
@@ -153,7 +170,7 @@ class AdditiveGp(Regression):
         return {name: float(variance / np.nanvar(target)) for name, variance in variances.items()}
 
     def describe(self) -> dict[str, Any]:
-        return {"form": "paper" if self.frame.paper else "anomalies", "variance_by_feature": self.variance}
+        return {"form": "paper" if self.standardiser.paper else "anomalies", "variance_by_feature": self.variance}
 
     def maps(self) -> dict[str, NDArray]:
         return self.read_outs

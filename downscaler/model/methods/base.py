@@ -11,12 +11,10 @@ from dask.delayed import Delayed
 from numpy.typing import NDArray
 
 from downscaler import job
-from downscaler.core.arrays import Array
 from downscaler.core.calendars import calendar_month, year_of
 from downscaler.core.sites import Sites
 from downscaler.core.tasks import Tasks
 from downscaler.model.predictors.features import Features
-from downscaler.stats.cycles import mean_cycle, spread_cycle
 from downscaler.stats.warp import Warp
 
 INNER_FOLDS = 5
@@ -39,26 +37,6 @@ class Training:
 
 
 @dataclass(frozen=True)
-class Seasons:
-    """Each site's seasonal mean and scale in latent space."""
-
-    mean: Array  # [12, site]
-    scale: Array
-
-    @classmethod
-    def fit(cls, data: Training, *, seasonal_scale: bool = False) -> "Seasons":
-        mean = mean_cycle(data.latent, data.months)
-        anomalies = data.latent - mean[calendar_month(data.months)]
-        return cls(mean, spread_cycle(anomalies, data.months, seasonal=seasonal_scale))
-
-    def remove(self, latent: NDArray, months: NDArray) -> NDArray:
-        return (latent - self.mean[calendar_month(months)]) / self.scale[calendar_month(months)]
-
-    def restore(self, anomalies: NDArray, months: NDArray) -> NDArray:
-        return self.mean[calendar_month(months)] + self.scale[calendar_month(months)] * anomalies
-
-
-@dataclass(frozen=True)
 class HeldOut:
     """Each block of training years, as predicted by a fit on the others. Both are [month, site]."""
 
@@ -69,8 +47,9 @@ class HeldOut:
 class Regression(ABC):
     """A regression from features to latent precipitation.
 
-    A method is a frozen dataclass of `Array`s and plain values, which is all that saving and
-    loading need. The `Emulator` adds the noise that turns its predictions into members.
+    A method is a frozen dataclass of plain values, arrays that declare their `Dims`, and such
+    dataclasses, which is all that saving and loading need. A line in `job.METHODS` names it. The
+    `Emulator` adds the noise that turns its predictions into members.
     """
 
     @classmethod
@@ -123,16 +102,16 @@ def year_blocks(months: NDArray, count: int = INNER_FOLDS) -> list[NDArray]:
 
 def knows(values: NDArray, months: NDArray) -> NDArray:
     """[site]: whether these data hold each calendar month at the site, so that a fit there means something."""
-    valid = np.isfinite(values)
-    return np.all(
-        [valid[calendar_month(months) == month].any(axis=0) for month in np.unique(calendar_month(months))], axis=0
-    )
+    valid, calendar = np.isfinite(values), calendar_month(months)
+    return np.all([valid[calendar == month].any(axis=0) for month in np.unique(calendar)], axis=0)
 
 
 def predictable(data: Training) -> NDArray:
     """[month, site]: whether the other blocks of years know the site. A short record may lie in one block."""
-    blocks = year_blocks(data.months)
-    return np.concatenate([np.tile(knows(data.latent[~b], data.months[~b]), (b.sum(), 1)) for b in blocks])
+    known = np.empty(data.latent.shape, dtype=bool)
+    for block in year_blocks(data.months):
+        known[block] = knows(data.latent[~block], data.months[~block])
+    return known
 
 
 def fit_with_folds(refit: Callable[[Training], Regression] | Delayed, data: Training, tasks: Tasks) -> Delayed:

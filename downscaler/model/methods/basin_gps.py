@@ -14,7 +14,8 @@ from downscaler.core.calendars import calendar_month
 from downscaler.core.errors import InputError
 from downscaler.core.randomness import stream
 from downscaler.core.tasks import Tasks
-from downscaler.model.methods.additive import AdditiveGp, Curves, Frame, curve_grid, stratified, time_grid
+from downscaler.model.gp.startup import start_gpflow
+from downscaler.model.methods.additive import AdditiveGp, Curves, Standardiser, curve_grid, stratified, time_grid
 from downscaler.model.methods.base import Training, fit_with_folds
 from downscaler.model.methods.regimes import memberships
 
@@ -54,6 +55,7 @@ class WholeBasin(AdditiveGp):
 
     @classmethod
     def optimise(cls, data: Training, options: job.Method, regime: Regime) -> Kernel:
+        """The kernel of greatest marginal likelihood, on a sample of the regime's sites."""
         sample = stream("kernel").permutation(np.flatnonzero(regime.trains_on))[:SITES_FOR_KERNEL]
         gp, _ = cls.gp(data, options, replace(regime, trains_on=np.isin(np.arange(len(data.sites)), sample)))
         gp.optimise(regime.name)
@@ -66,39 +68,45 @@ class WholeBasin(AdditiveGp):
         """The posterior on these data, with the kernel as it was fitted."""
         curves = []
         for regime, (parameters, _) in zip(regimes, kernels, strict=True):
-            gp, frame = cls.gp(data, options, regime)
+            gp, standardiser = cls.gp(data, options, regime)
             gp.set_parameters(parameters)
-            curves.append(_curves(gp, frame, data))
+            curves.append(_curves(gp, standardiser, data))
         return replace(cls.assemble(data, options, regimes, curves), read_outs=read_outs | kernels[0][1])
 
     @classmethod
-    def gp(cls, data: Training, options: job.Method, regime: Regime) -> tuple[Any, Frame]:
+    def gp(cls, data: Training, options: job.Method, regime: Regime) -> tuple[Any, Standardiser]:
+        """The regime's GP, with its kernel at the start values."""
+        start_gpflow()
         from downscaler.model.gp.low_rank import LowRankGPR
 
-        frame = Frame.fit(data, paper=options.form == "paper", by_site=False)
-        target = stratified(_target(frame, data), options)
+        standardiser = Standardiser.fit(data, paper=options.form == "paper", by_site=False)
+        target = stratified(_target(standardiser, data), options)
         static = [(values - values.mean()) / (values.std() + 1e-12) for values in data.static.values()]
         places = np.column_stack([data.sites.lat, data.sites.lon, *static])
-        gp = LowRankGPR(
-            np.where(regime.trains_on, target, np.nan), data.months, frame.inputs(data.features), places,
-            gibbs=cls.gibbs, paper=frame.paper,
-        )  # fmt: skip
-        return gp, frame
+        target, inputs = np.where(regime.trains_on, target, np.nan), standardiser.inputs(data.features)
+        return LowRankGPR(target, data.months, inputs, places, gibbs=cls.gibbs, paper=standardiser.paper), standardiser
 
     @classmethod
     def assemble(cls, data: Training, options: job.Method, regimes: list[Regime], parts: list[Curves]) -> Self:
-        frame = Frame.fit(data, paper=options.form == "paper", by_site=False)
-        blended = (
-            sum(getattr(part, name) * regime.share for part, regime in zip(parts, regimes, strict=True))
-            for name in ("constant", "time", "of_inputs")
+        """Blend the regimes' curves by each site's share in them."""
+        standardiser = Standardiser.fit(data, paper=options.form == "paper", by_site=False)
+
+        def blend(terms: list[NDArray]) -> NDArray:
+            weighted = (term * regime.share for term, regime in zip(terms, regimes, strict=True))
+            return np.asarray(sum(weighted), np.float32)
+
+        curves = Curves(
+            constant=blend([part.constant for part in parts]),
+            time=blend([part.time for part in parts]),
+            of_inputs=blend([part.of_inputs for part in parts]),
         )
-        spans = np.array([curve_grid(values)[[0, -1]] for values in frame.inputs(data.features)])
-        model = cls(frame, Curves(*(np.asarray(part, np.float32) for part in blended)), spans, data.months, {}, {})
-        model = replace(model, variance=model.term_variances(data, _target(frame, data)))
-        if frame.paper:
+        spans = np.array([curve_grid(values)[[0, -1]] for values in standardiser.inputs(data.features)])
+        model = cls(standardiser, curves, spans, data.months, variance={}, read_outs={})
+        model = replace(model, variance=model.term_variances(data, _target(standardiser, data)))
+        if standardiser.paper:
             return model
         # Each site's mean is known, so the spatial term need not be trusted with it.
-        excess = frame.seasons.remove(model.predict(data.features), data.months).mean(axis=0)
+        excess = standardiser.climatology.remove(model.predict(data.features), data.months).mean(axis=0)
         return replace(model, curves=replace(model.curves, constant=model.curves.constant - excess))
 
 
@@ -114,21 +122,23 @@ class Cluster(WholeBasin):
         """A site that belongs to no regime trains none, and gets their predictions by membership."""
         shares = memberships(data.latent, data.months, options.clusters)
         nearest = np.arange(len(shares))[:, None] == shares.argmax(axis=0)
-        core = nearest & (shares >= options.threshold) | (shares == shares.max(axis=1, keepdims=True))
+        most_typical = shares == shares.max(axis=1, keepdims=True)  # so that no regime is empty
+        core = (nearest & (shares >= options.threshold)) | most_typical
         blend = np.where(core.any(axis=0), nearest, shares)
         regimes = [Regime(f"regime {number + 1}", *pair) for number, pair in enumerate(zip(core, blend, strict=True))]
         belongs = shares.max(axis=0) >= options.threshold
-        return regimes, {"regime": (shares.argmax(axis=0) + 1.0) * belongs, "regime_membership": shares.max(axis=0)}
+        number = np.where(belongs, shares.argmax(axis=0) + 1.0, 0)
+        return regimes, {"regime": number, "regime_membership": shares.max(axis=0)}
 
 
-def _target(frame: Frame, data: Training) -> NDArray:
+def _target(standardiser: Standardiser, data: Training) -> NDArray:
     """Anomalies keep each site's yearly mean, which is what the spatial kernel describes."""
-    standardised = frame.seasons.remove(data.latent, data.months)
-    level = frame.seasons.mean[np.unique(calendar_month(data.months))].mean(axis=0)
-    return standardised + (level - level.mean()) / frame.seasons.scale.mean()
+    standardised = standardiser.climatology.remove(data.latent, data.months)
+    level = standardiser.climatology.mean[np.unique(calendar_month(data.months))].mean(axis=0)
+    return standardised + (level - level.mean()) / standardiser.climatology.scale.mean()
 
 
-def _curves(gp: Any, frame: Frame, data: Training) -> Curves:
-    grids = np.array([curve_grid(values) for values in frame.inputs(data.features)])
+def _curves(gp: Any, standardiser: Standardiser, data: Training) -> Curves:
+    grids = np.array([curve_grid(values) for values in standardiser.inputs(data.features)])
     constant, time, of_inputs = gp.posterior_terms(time_grid(data.months), grids)
     return Curves(constant, time[:, None], of_inputs[..., None])

@@ -3,14 +3,14 @@
 import warnings
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from dask.delayed import Delayed
 from numpy.typing import NDArray
 
 from downscaler import job
-from downscaler.core.arrays import Array
+from downscaler.core.arrays import Array, Dims
 from downscaler.core.tasks import Tasks
 from downscaler.model.methods.base import Regression, Training, fit_with_folds, year_blocks
 from downscaler.model.methods.reduced import Reduction
@@ -24,18 +24,20 @@ _MODES, _MOST_COMPONENTS = 100, 30
 @dataclass(frozen=True)
 class _Linear(Regression):
     reduction: Reduction
-    coefficients: Array  # [input, mode]
-    found: dict[str, Any]
+    coefficients: Annotated[Array, Dims("component", "mode")]
+    diagnostics: dict[str, Any]
 
     def predict(self, features: Features) -> NDArray:
         return self.reduction.restore(self.reduction.inputs(features) @ self.coefficients, features)
 
     def describe(self) -> dict[str, Any]:
-        return self.found
+        return self.diagnostics
 
 
 @dataclass(frozen=True)
 class Pcr(_Linear):
+    """Least squares on the features' principal components X: B = (XᵀX)⁻¹ XᵀY, for the anomalies Y at the sites."""
+
     @classmethod
     def fit(cls, data: Training, options: job.Method, tasks: Tasks) -> Delayed:
         return fit_with_folds(cls.on, data, tasks)
@@ -50,6 +52,8 @@ class Pcr(_Linear):
 
 @dataclass(frozen=True)
 class Pls(_Linear):
+    """Partial least squares, from the features to the leading EOFs of the anomalies."""
+
     @classmethod
     def fit(cls, data: Training, options: job.Method, tasks: Tasks) -> Delayed:
         return fit_with_folds(partial(cls.on, options.components), data, tasks)
@@ -61,7 +65,8 @@ class Pls(_Linear):
         blocks, groups = year_blocks(data.months), data.features.groups
         path = PlsPath.fit(x, y, blocks, components)
         # A predictor's VIP is that of all its columns, whose squares average one over the predictors.
-        importance = [float(np.sqrt(len(groups) * (path.vip[g.columns] ** 2).sum() / x.shape[1])) for g in groups]
+        squares = [(path.vip[group.columns] ** 2).sum() for group in groups]
+        importance = [float(np.sqrt(len(groups) * square / x.shape[1])) for square in squares]
         kept = np.repeat(np.array(importance) > LEAST_VIP, [group.count for group in groups])
         if not kept.all():
             path = PlsPath.fit(x[:, kept], y, blocks, components)
@@ -74,32 +79,41 @@ class Pls(_Linear):
 
 @dataclass(frozen=True)
 class PlsPath:
-    """The quality indices have one entry for each number of components, up to the chosen."""
+    """A PLS fit of Y on p columns X, and its quality indices as in Goyal and Ojha (2010).
 
-    coefficients: NDArray
-    vip: NDArray  # [column]
+    Component h has the weights w_h, and brings the residual sum of squares from RSS_(h-1) to RSS_h.
+    PRESS_h is that sum on held-out years. The indices have an entry for each h, up to the chosen.
+    """
+
+    coefficients: NDArray  # [column, mode]
+    vip: NDArray  # [column]: sqrt(p Σ_h w²_h (RSS_(h-1) - RSS_h) / (RSS_0 - RSS_H))
     q2_cum: NDArray  # 1 - Π PRESS_h / RSS_(h-1)
-    r2x_cum: NDArray
-    r2y_cum: NDArray
+    r2x_cum: NDArray  # the share of X's sum of squares that the components hold
+    r2y_cum: NDArray  # 1 - RSS_h / RSS_0
 
     @classmethod
     def fit(cls, x: NDArray, y: NDArray, blocks: list[NDArray], components: int | None) -> "PlsPath":
-        """Without `components`, the number with the least held-out error."""
-        most = min(components or _MOST_COMPONENTS, *(np.linalg.matrix_rank(x[~b] - x[~b].mean(axis=0)) for b in blocks))
-        press = sum(
-            _squared_errors(_pls(x[~b], y[~b], most), x[b] - x[~b].mean(axis=0), y[b] - y[~b].mean(axis=0))
-            for b in blocks
-        )
+        """`x` is [month, column] and `y` [month, mode]. Without `components`, the number with the least PRESS."""
+        rank = min(np.linalg.matrix_rank(x[~block] - x[~block].mean(axis=0)) for block in blocks)
+        most = min(components or _MOST_COMPONENTS, rank)
+        press = np.zeros(most)
+        for block in blocks:
+            x_seen, y_seen = x[~block], y[~block]
+            pls = _pls(x_seen, y_seen, most)
+            press += _squared_errors(pls, x[block] - x_seen.mean(axis=0), y[block] - y_seen.mean(axis=0))
         count = most if components else int(np.argmin(press)) + 1
-        pls, x, y = _pls(x, y, count), x - x.mean(axis=0), y - y.mean(axis=0)
-        left = np.r_[(y**2).sum(), _squared_errors(pls, x, y)]
-        explained, of_x = -np.diff(left), (pls.x_scores_**2).sum(axis=0) * (pls.x_loadings_**2).sum(axis=0)
+
+        pls = _pls(x, y, count)
+        x, y = x - x.mean(axis=0), y - y.mean(axis=0)
+        rss = np.r_[(y**2).sum(), _squared_errors(pls, x, y)]
+        of_y = -np.diff(rss)
+        of_x = (pls.x_scores_**2).sum(axis=0) * (pls.x_loadings_**2).sum(axis=0)
         return cls(
-            pls.x_rotations_ @ pls.y_loadings_.T,
-            np.sqrt(x.shape[1] * pls.x_weights_**2 @ explained / explained.sum()),
-            1 - np.cumprod(np.asarray(press)[:count] / left[:-1]),
-            np.cumsum(of_x) / (x**2).sum(),
-            1 - left[1:] / left[0],
+            coefficients=pls.x_rotations_ @ pls.y_loadings_.T,
+            vip=np.sqrt(x.shape[1] * pls.x_weights_**2 @ of_y / of_y.sum()),
+            q2_cum=1 - np.cumprod(press[:count] / rss[:-1]),
+            r2x_cum=np.cumsum(of_x) / (x**2).sum(),
+            r2y_cum=1 - rss[1:] / rss[0],
         )
 
 

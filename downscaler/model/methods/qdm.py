@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 import xarray as xr
@@ -10,7 +10,7 @@ from dask.delayed import Delayed
 from numpy.typing import NDArray
 
 from downscaler import job
-from downscaler.core.arrays import Array
+from downscaler.core.arrays import Array, Dims
 from downscaler.core.calendars import calendar_month, first_days
 from downscaler.core.tasks import Tasks
 from downscaler.model.methods.base import Regression, Training, fit_with_folds
@@ -22,15 +22,16 @@ QUANTILES = 20
 
 @dataclass(frozen=True)
 class Qdm(Regression):
-    """A month is scaled by the factor of its rank in its own climate.
+    """y = x F_obs⁻¹(τ) / F_coarse⁻¹(τ), where τ is the rank of coarse precipitation x in its own climate.
 
     That climate is the training years', moved by the run's slow change, so that a month's value
-    does not depend on which other months are asked for.
+    does not depend on which other months are asked for. The factor is that of the nearest quantile.
+    Cannon, Sobie and Murdock (2015), doi:10.1175/JCLI-D-14-00754.1.
     """
 
     warp: Warp
-    quantiles: Array  # [12, quantile, site] of coarse precipitation
-    factors: Array
+    quantiles: Annotated[Array, Dims("calendar_month", "quantile", "site", units="mm/day")]  # of coarse precipitation
+    factors: Annotated[Array, Dims("calendar_month", "quantile", "site")]
 
     @classmethod
     def fit(cls, data: Training, options: job.Method, tasks: Tasks) -> Delayed:
@@ -59,7 +60,8 @@ class Qdm(Regression):
         factor = np.empty_like(coarse)
         for month in np.unique(calendar_month(features.months)):
             rows, levels = calendar_month(features.months) == month, self.quantiles[month]
-            nearest = (weather[rows] > (levels[1:, None] + levels[:-1, None]) / 2).sum(axis=0, dtype=np.uint8)
+            midpoints = (levels[1:, None] + levels[:-1, None]) / 2  # [quantile - 1, 1, site]
+            nearest = (weather[rows] > midpoints).sum(axis=0, dtype=np.uint8)
             factor[rows] = np.take_along_axis(self.factors[month], nearest, 0)
         return self.warp.forward(np.maximum(coarse * factor - self.warp.offset, 0))
 

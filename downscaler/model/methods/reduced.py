@@ -1,13 +1,15 @@
 """Regressions from features to the leading EOFs of the target's seasonal anomalies."""
 
 from dataclasses import dataclass, replace
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
 
-from downscaler.core.arrays import Array
+from downscaler.core.arrays import Array, Dims
 from downscaler.core.calendars import calendar_month
-from downscaler.model.methods.base import Seasons, Training
+from downscaler.model.methods.base import Training
+from downscaler.model.methods.climatology import Climatology
 from downscaler.model.predictors.features import Features
 from downscaler.stats.cycles import mean_cycle
 from downscaler.stats.linear import fill_gaps, leading_patterns
@@ -15,12 +17,16 @@ from downscaler.stats.linear import fill_gaps, leading_patterns
 
 @dataclass(frozen=True)
 class Reduction:
-    """Both sides without their seasonal cycle, and on few axes."""
+    """Both sides without their seasonal cycle, and on few axes.
 
-    seasons: Seasons
-    patterns: Array  # [mode, site]
-    cycle: Array  # [12, feature]
-    components: Array  # [feature, component]
+    The inputs are x = (features - cycle) @ components, [month, component]. From scores y, [month, mode],
+    the latent values are z = mean + scale × (y @ patterns). The variances of each side sum to one.
+    """
+
+    climatology: Climatology
+    patterns: Annotated[Array, Dims("mode", "site")]
+    cycle: Annotated[Array, Dims("calendar_month", "feature")]
+    components: Annotated[Array, Dims("feature", "component")]
 
     @classmethod
     def of_inputs(cls, data: Training, *, variance: float | None) -> tuple["Reduction", NDArray, NDArray]:
@@ -30,15 +36,15 @@ class Reduction:
         """
         from sklearn.decomposition import PCA
 
-        seasons, values = Seasons.fit(data), data.features.values
+        climatology, values = Climatology.fit(data), data.features.values
         cycle = mean_cycle(values, data.months)
         centred = values - cycle[calendar_month(data.months)]
         components = np.eye(values.shape[1])
         if variance:
             components = PCA(variance, svd_solver="full").fit(centred).components_.T
             components = components / np.sqrt((centred @ components).var(axis=0).sum())
-        anomalies = fill_gaps(seasons.remove(data.latent, data.months))
-        return cls(seasons, np.empty((0, len(data.sites))), cycle, components), centred @ components, anomalies
+        anomalies = fill_gaps(climatology.remove(data.latent, data.months))
+        return cls(climatology, np.empty((0, len(data.sites))), cycle, components), centred @ components, anomalies
 
     @classmethod
     def fit(cls, data: Training, *, modes: int, variance: float | None) -> tuple["Reduction", NDArray, NDArray]:
@@ -52,4 +58,4 @@ class Reduction:
         return (features.values - self.cycle[calendar_month(features.months)]) @ self.components
 
     def restore(self, scores: NDArray, features: Features) -> NDArray:
-        return self.seasons.restore(scores @ self.patterns, features.months)
+        return self.climatology.restore(scores @ self.patterns, features.months)

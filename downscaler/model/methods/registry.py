@@ -7,4 +7,4 @@ from downscaler.model.methods.base import Regression
 
 
 def method_named(name: str) -> type[Regression]:
-    return resolve_name(f"downscaler.model.methods.{METHODS[name].home}")
+    return resolve_name(f"downscaler.model.methods.{METHODS[name].location}")

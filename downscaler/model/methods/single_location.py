@@ -1,5 +1,6 @@
 """`single-location`: one GP per site."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -11,7 +12,8 @@ from downscaler import job
 from downscaler.core.calendars import calendar_month
 from downscaler.core.errors import FitError
 from downscaler.core.tasks import Tasks
-from downscaler.model.methods.additive import AdditiveGp, Curves, Frame, curve_grid, stratified, time_grid
+from downscaler.model.gp.startup import start_gpflow
+from downscaler.model.methods.additive import AdditiveGp, Curves, Standardiser, curve_grid, stratified, time_grid
 from downscaler.model.methods.base import HeldOut, Training, year_blocks
 from downscaler.stats.cycles import mean_cycle
 
@@ -24,9 +26,9 @@ _TOWARDS_SHARED = 4.0  # prior precision of a site's log parameters, in the anom
 class Problem:
     """Standardised data for some of the sites."""
 
-    target: NDArray
+    target: NDArray  # [month, site]
     months: NDArray
-    inputs: list[NDArray]
+    inputs: list[NDArray]  # [month, site] or [month, 1] each
     names: list[str]
 
     def at(self, sites: slice) -> "Problem":
@@ -38,33 +40,43 @@ class Problem:
 class SingleLocation(AdditiveGp):
     @classmethod
     def fit(cls, data: Training, options: job.Method, tasks: Tasks) -> Delayed:
-        frame = Frame.fit(data, paper=options.form == "paper", by_site=True)
-        target = stratified(frame.seasons.remove(data.latent, data.months), options)
+        standardiser = Standardiser.fit(data, paper=options.form == "paper", by_site=True)
+        target = stratified(standardiser.climatology.remove(data.latent, data.months), options)
         sites = range(len(data.sites))
-        problem = Problem(target, data.months, frame.inputs(data.features), list(map(data.sites.name, sites)))
-        sample = problem.at(slice(None, None, -(-len(sites) // _SITES_FOR_START)))
-        start = tasks(shared_parameters, frame.paper, sample, kind="fit")
+        problem = Problem(target, data.months, standardiser.inputs(data.features), list(map(data.sites.name, sites)))
+        sample = problem.at(slice(None, None, math.ceil(len(sites) / _SITES_FOR_START)))
+        start = tasks(shared_parameters, standardiser.paper, sample, kind="fit")
         grids = np.array([curve_grid(values) for values in problem.inputs])
         parts = [problem.at(slice(first, first + _SITES_PER_TASK)) for first in sites[::_SITES_PER_TASK]]
-        fitted = [tasks(_fit_part, start, frame.paper, grids, part, kind="fit") for part in parts]
-        return tasks(cls.assemble, tasks.shared(data), frame, target, grids, fitted)
+        fitted = [tasks(_fit_part, start, standardiser.paper, grids, part, kind="fit") for part in parts]
+        return tasks(cls.assemble, tasks.shared(data), standardiser, target, grids, fitted)
 
     @classmethod
     def assemble(
-        cls, data: Training, frame: Frame, target: NDArray, grids: NDArray, fitted: list[tuple[NDArray, ...]]
+        cls,
+        data: Training,
+        standardiser: Standardiser,
+        target: NDArray,
+        grids: NDArray,
+        fitted: list[tuple[NDArray, ...]],
     ) -> tuple[Self, HeldOut]:
         time, curves, unseen = (np.concatenate(each, axis=-1) for each in zip(*fitted, strict=True))
-        model = cls(frame, Curves(np.zeros(len(data.sites)), time, curves), grids[:, [0, -1]], data.months, {}, {})
+        terms = Curves(np.zeros(len(data.sites)), time, curves)
+        model = cls(standardiser, terms, grids[:, [0, -1]], data.months, variance={}, read_outs={})
         model = replace(model, variance=model.term_variances(data, target))
-        return model, HeldOut(frame.seasons.restore(unseen, data.months))
+        return model, HeldOut(standardiser.climatology.restore(unseen, data.months))
 
 
 def first_guess(input_count: int, *, paper: bool) -> NDArray:
-    return np.log([0.3 if paper else 0.01, 1, 10, 0.4, *[0.5 / input_count] * input_count, *[3] * input_count])
+    """Log parameters, in the order of `site_gps`. Anomalies have little variance left for the time term."""
+    time_variance, periodic_lengthscale, years, noise = 0.3 if paper else 0.01, 1, 10, 0.4
+    variances, lengthscales = [0.5 / input_count] * input_count, [3] * input_count
+    return np.log([time_variance, periodic_lengthscale, years, noise, *variances, *lengthscales])
 
 
 def shared_parameters(paper: bool, sample: Problem) -> NDArray:
     """One kernel for a sample of the sites, from which each site's fit starts."""
+    start_gpflow()
     from downscaler.model.gp.site_gps import Prior, SiteData, minimise
 
     batches = SiteData.of(sample.target, sample.months, sample.inputs).batches()
@@ -80,6 +92,7 @@ def shared_parameters(paper: bool, sample: Problem) -> NDArray:
 
 def fit_sites(shared: NDArray, paper: bool, problem: Problem) -> list[tuple]:
     """Each batch of sites, with its parameters, its losses and its α = K⁻¹ y."""
+    start_gpflow()
     from downscaler.model.gp.site_gps import Prior, SiteData, minimise
 
     prior, fits, done = Prior(shared, 0.0 if paper else _TOWARDS_SHARED), [], 0
@@ -119,7 +132,11 @@ def _fit_part(shared: NDArray, paper: bool, grids: NDArray, problem: Problem) ->
 def _leave_blocks_out(
     inverse: NDArray, values: NDArray, rows: NDArray, months: NDArray, blocks: list[NDArray], paper: bool
 ) -> NDArray:
-    """In closed form, a block's errors are (K⁻¹)_bb⁻¹ (K⁻¹ y)_b. The seasonal mean is refitted too."""
+    """In closed form, a block's errors are (K⁻¹)_bb⁻¹ (K⁻¹ y)_b. The seasonal mean is refitted too.
+
+    This is leave-one-out (Rasmussen and Williams 2006, chapter 5) for blocks. `inverse` is one site's K⁻¹, and
+    `values` its y, which lie at `rows` of `months`. Returns the held-out predictions, [month].
+    """
     predicted = np.zeros(len(months))
     for block in blocks:
         out = block[rows]

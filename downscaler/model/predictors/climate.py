@@ -6,11 +6,12 @@ It is smooth and linear in both tails, so it caps nothing.
 """
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
 
-from downscaler.core.arrays import Array
+from downscaler.core.arrays import Array, Dims
 from downscaler.core.calendars import Years, calendar_month, within
 from downscaler.stats.cycles import season_windows, spread_cycle, trusted_monthly_means
 from downscaler.stats.groups import lag_correlation, monthly_mean
@@ -34,9 +35,9 @@ def _unskewed(values: NDArray, kappa: NDArray) -> NDArray:
 
 @dataclass(frozen=True)
 class Margins:
-    mean: Array  # [12, feature]
-    spread: Array
-    kappa: Array
+    mean: Annotated[Array, Dims("calendar_month", "feature")]
+    spread: Annotated[Array, Dims("calendar_month", "feature")]
+    kappa: Annotated[Array, Dims("calendar_month", "feature")]
 
     @classmethod
     def fit(cls, values: NDArray, months: NDArray, mean: NDArray) -> "Margins":
@@ -62,8 +63,8 @@ class Margins:
 @dataclass(frozen=True)
 class FeatureClimate:
     margins: Margins
-    correlation: Array  # [12, feature, feature]
-    memory: Array  # [feature]
+    correlation: Annotated[Array, Dims("calendar_month", "feature", "other_feature")]
+    autocorrelation: Annotated[Array, Dims("feature")]  # at a lag of one month
 
     @classmethod
     def fit(cls, values: NDArray, months: NDArray) -> "FeatureClimate":
@@ -71,12 +72,12 @@ class FeatureClimate:
         normal = margins.to_normal(values, months)
         covariance = _covariance(normal, months)
         size = np.sqrt(np.einsum("mii->mi", covariance)) + 1e-12
-        memory = lag_correlation(normal, months).clip(0, 0.95)
-        return cls(margins, covariance / size[:, :, None] / size[:, None, :], memory)
+        autocorrelation = lag_correlation(normal, months).clip(0, 0.95)
+        return cls(margins, covariance / size[:, :, None] / size[:, None, :], autocorrelation)
 
     def simulate(self, months: NDArray, rng: np.random.Generator) -> NDArray:
-        white = rng.standard_normal((len(months), len(self.memory)))
-        normal = _mixed(with_memory(white, self.memory), matrix_power(self.correlation, 0.5), months)
+        white = rng.standard_normal((len(months), len(self.autocorrelation)))
+        normal = _mixed(with_memory(white, self.autocorrelation), matrix_power(self.correlation, 0.5), months)
         return self.margins.from_normal(normal, months)
 
     def harmonise(

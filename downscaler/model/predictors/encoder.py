@@ -1,17 +1,19 @@
 """One predictor's way from a coarse field to scores."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from downscaler import job
-from downscaler.core.arrays import Array
+from downscaler.core.arrays import Array, Dims
 from downscaler.core.calendars import Years, calendar_month, within
 from downscaler.core.errors import InputError
+from downscaler.core.geometry import Extent
 from downscaler.core.variables import PRECIPITATION, VARIABLES
 from downscaler.grids.regrid import CoarseField
+from downscaler.model.predictors.features import PREDICTOR_UNITS
 from downscaler.stats.cycles import mean_cycle, spread_cycle
 from downscaler.stats.groups import area_mean, monthly_mean
 from downscaler.stats.linear import leading_patterns
@@ -22,18 +24,51 @@ MOST_SCORES = 300
 _LEAST_SHARE_OF_CELLS = 0.3  # that a GCM must have, for its scores to mean anything
 
 
+Removal = Literal["nothing", "box mean", "slow part"]
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """What a job's predictor was, without where it was read from."""
+
+    label: str
+    variable: str | None
+    index: str | None
+    level: float | None  # hPa
+    box: Extent | None
+    lag: int  # months
+    transform: Literal["none", "log", "warp"]
+
+    @classmethod
+    def of(cls, predictor: job.Predictor) -> "Quantity":
+        return cls(
+            label=predictor.label,
+            variable=predictor.variable,
+            index=predictor.index,
+            level=predictor.level,
+            box=predictor.extent,
+            lag=predictor.lag,
+            transform=VARIABLES[predictor.variable].transform if predictor.variable else "none",
+        )
+
+
 @dataclass(frozen=True)
 class Encoder:
-    predictor: job.Predictor
+    """scores[t] = (g(x[t - lag]) - cycle) @ loadings, for a field x of [month, cell].
+
+    g is the variable's transform, less what `removes` names. The scores' variances sum to one.
+    """
+
+    predictor: Quantity
     warp: Warp  # the target's, which `pr` shares so that the two stay linearly related
-    removes: Literal["nothing", "box mean", "slow part"]
-    cells: Array  # those in use
-    left_out: Array  # cells with values that are not used: below ground, or missing at times
-    area: Array  # [cell]
-    cycle: Array  # [12, cell]
-    spread: Array  # [12, cell]
-    loadings: Array  # [cell, score]
-    patterns: Array  # [score, cell], the way back
+    removes: Removal
+    cells: Annotated[Array, Dims("cell")]  # those in use
+    left_out: Annotated[Array, Dims("unused_cell")]  # with values, but below ground or missing at times
+    area: Annotated[Array, Dims("cell")]  # relative
+    cycle: Annotated[Array, Dims("calendar_month", "cell", units=PREDICTOR_UNITS)]
+    spread: Annotated[Array, Dims("calendar_month", "cell", units=PREDICTOR_UNITS)]
+    loadings: Annotated[Array, Dims("cell", "score", units=f"1/{PREDICTOR_UNITS}")]
+    patterns: Annotated[Array, Dims("score", "cell", units=PREDICTOR_UNITS)]  # the way back
 
     @classmethod
     def fit(
@@ -57,25 +92,37 @@ class Encoder:
             )
         cells = np.flatnonzero(usable)
         removes = _what_to_remove(predictor, change, len(cells))
-        values = _prepared(predictor, warp, removes, field.values[:, cells], field.months, area[cells])
+        quantity = Quantity.of(predictor)
+        values = _prepared(quantity, warp, removes, field.values[:, cells], field.months, area[cells])
         present = within(field.months, reference)
         cycle = mean_cycle(values[present], field.months[present])
         anomalies = values - cycle[calendar_month(field.months)]
         loadings, patterns = _loadings(predictor, anomalies, area[cells])
         return cls(
-            predictor, warp, removes, cells, np.flatnonzero(finite.any(axis=0) & ~usable), area[cells],
-            cycle,
-            spread_cycle(anomalies[present], field.months[present]), loadings, patterns,
-        )  # fmt: skip
+            predictor=quantity,
+            warp=warp,
+            removes=removes,
+            cells=cells,
+            left_out=np.flatnonzero(finite.any(axis=0) & ~usable),
+            area=area[cells],
+            cycle=cycle,
+            spread=spread_cycle(anomalies[present], field.months[present]),
+            loadings=loadings,
+            patterns=patterns,
+        )
 
     def of_reanalysis(self, field: CoarseField) -> NDArray:
+        """[month, score]."""
         values = _prepared(
             self.predictor, self.warp, self.removes, field.values[:, self.cells], field.months, self.area
         )
         return self._scores(values - self.cycle[calendar_month(field.months)], field.months)
 
     def of_gcm(self, field: CoarseField, reference: Years) -> NDArray:
-        """Anomalies from the run's own climate, at the reanalysis's size, on the reanalysis's EOFs."""
+        """Anomalies from the run's own climate, at the reanalysis's size, on the reanalysis's EOFs.
+
+        scores = ((g(x) - own monthly mean) × spread / own spread) @ loadings, as [month, score].
+        """
         values = field.values[:, self.cells]
         values = np.where(np.isfinite(values).all(axis=0), values, np.nan)
         known = np.isfinite(values[0])
@@ -97,6 +144,7 @@ class Encoder:
         return self._scores(anomalies * gain[calendar], field.months)
 
     def _scores(self, anomalies: NDArray, months: NDArray) -> NDArray:
+        """[month, cell] to [month, score]. A month whose lagged month is absent counts as normal."""
         known = np.isfinite(anomalies).all(axis=0)
         if known.all():
             scores = anomalies @ self.loadings
@@ -109,27 +157,23 @@ class Encoder:
         return np.where((months[rows] == earlier)[:, None], scores[rows], 0)
 
 
-def _what_to_remove(
-    predictor: job.Predictor, change: str, cell_count: int
-) -> Literal["nothing", "box mean", "slow part"]:
+def _what_to_remove(predictor: job.Predictor, change: str, cell_count: int) -> Removal:
     """Warming must not pass for weather: month to month, rain follows vapour far too steeply."""
     if change == "predictors" or predictor.variable == PRECIPITATION:
         return "nothing"
     has_pattern = cell_count > 1 and not (predictor.mean or predictor.local)
-    return (
-        "box mean"
-        if has_pattern and predictor.variable and VARIABLES[predictor.variable].rises_as_a_whole
-        else "slow part"
-    )
+    if has_pattern and predictor.variable and VARIABLES[predictor.variable].rises_as_a_whole:
+        return "box mean"
+    return "slow part"
 
 
 def _prepared(
-    predictor: job.Predictor, warp: Warp, removes: str, values: NDArray, months: NDArray, area: NDArray
+    quantity: Quantity, warp: Warp, removes: Removal, values: NDArray, months: NDArray, area: NDArray
 ) -> NDArray:
-    transform = VARIABLES[predictor.variable].transform if predictor.variable else "none"
-    if transform == "warp":
+    """g(x), [month, cell]."""
+    if quantity.transform == "warp":
         values = warp.forward(values)
-    elif transform == "log":
+    elif quantity.transform == "log":
         values = np.log(np.maximum(values, 1e-3 * np.nanmean(values)))
     if removes == "nothing":
         return values
@@ -138,6 +182,10 @@ def _prepared(
 
 
 def _loadings(predictor: job.Predictor, anomalies: NDArray, area: NDArray) -> tuple[NDArray, NDArray]:
+    """Loadings [cell, score], and the least-squares patterns [score, cell] that lead back from the scores.
+
+    The EOFs are those of the standardised anomalies, each cell weighted by the root of its area.
+    """
     size = np.maximum(np.sqrt((anomalies**2).mean(axis=0)), 1e-12)
     if predictor.index == "nao" and len(area) == 2:
         loadings = (np.array([1, -1]) / size)[:, None]  # Azores less Iceland

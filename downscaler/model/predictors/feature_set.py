@@ -1,13 +1,14 @@
 """All of a job's predictors, fitted on the reanalysis."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
 
 from downscaler import job
-from downscaler.core.arrays import Array
+from downscaler.core.arrays import Array, Dims
 from downscaler.core.calendars import Years, within
 from downscaler.core.sites import Sites
 from downscaler.grids.coarse import CoarseGrid
@@ -31,7 +32,7 @@ class FeatureSet:
     encoders: tuple[Encoder, ...]
     groups: tuple[Group, ...]
     climate: FeatureClimate
-    limits: Array  # [group], the furthest from normal that training went
+    limits: Annotated[Array, Dims("predictor")]  # the furthest from normal that training went
 
     @classmethod
     def fit(
@@ -56,7 +57,7 @@ class FeatureSet:
                 predictor, field, area, warp, reference=reference, change=change, above_ground=item.above_ground
             )
             encoders.append(encoder)
-            groups.append(_group(encoder, grid, sites, first=sum(g.count for g in groups)))
+            groups.append(_group(encoder, grid, sites, first=sum(g.count for g in groups), local=predictor.is_local))
             scores.append(encoder.of_reanalysis(field)[np.isin(field.months, months)])
         features = Features(months, np.hstack(scores), tuple(groups), real=True)
         present = features.during(within(months, reference))
@@ -86,15 +87,12 @@ def _months_behind(item: ObservedPredictor, months: NDArray) -> NDArray:
     return np.intersect1d(item.field.months, np.union1d(months, months - item.predictor.lag))
 
 
-def _group(encoder: Encoder, grid: CoarseGrid, sites: Sites, *, first: int) -> Group:
+def _group(encoder: Encoder, grid: CoarseGrid, sites: Sites, *, first: int, local: bool) -> Group:
+    """The encoder's columns. A local predictor's scores go back to its cells, and from there to the sites."""
     cycle = np.roll(encoder.cycle, encoder.predictor.lag, axis=0)
-    shared = (
-        encoder.predictor.label,
-        first,
-        encoder.loadings.shape[1],
-        (cycle - cycle.mean(axis=0)) @ encoder.loadings,
-    )
-    if not encoder.predictor.is_local:
-        return Group(*shared)
-    to_sites = grid.interpolation(sites.lat, sites.lon, encoder.cells).T
-    return Group(*shared, encoder.patterns @ to_sites, cycle @ to_sites)
+    cycle_of_scores = (cycle - cycle.mean(axis=0)) @ encoder.loadings
+    group = Group(encoder.predictor.label, first, encoder.loadings.shape[1], cycle_of_scores)
+    if not local:
+        return group
+    interpolation = grid.interpolation(sites.lat, sites.lon, encoder.cells).T
+    return replace(group, to_sites=encoder.patterns @ interpolation, site_cycle=cycle @ interpolation)

@@ -1,24 +1,27 @@
 """What a method sees of the predictors."""
 
 from dataclasses import dataclass, replace
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
 
-from downscaler.core.arrays import Array
+from downscaler.core.arrays import Array, Dims
 from downscaler.core.calendars import calendar_month
+
+PREDICTOR_UNITS = "predictor"  # stands for those of the predictor's variable, after its transform
 
 
 @dataclass(frozen=True)
 class Group:
-    """The columns that one predictor contributes."""
+    """The columns that one predictor contributes. Only a local predictor has `to_sites` and `site_cycle`."""
 
     label: str
     first: int
     count: int
-    cycle: Array  # [12, count]: the seasonal cycle that the columns are anomalies from
-    to_sites: Array | None = None  # [count, site], for a local predictor
-    site_cycle: Array | None = None  # [12, site], likewise
+    cycle: Annotated[Array, Dims("calendar_month", "score")]  # what the columns are anomalies from
+    to_sites: Annotated[Array | None, Dims("score", "site", units=PREDICTOR_UNITS)] = None
+    site_cycle: Annotated[Array | None, Dims("calendar_month", "site", units=PREDICTOR_UNITS)] = None
 
     @property
     def columns(self) -> slice:

@@ -46,7 +46,7 @@ def hindcast(folds: Sequence[Fold], months: NDArray, draws: int, seed: int) -> H
 
 
 def _of_fold(fold: Fold, keep: NDArray, draws: int, seed: int) -> Hindcast:
-    record, training, warp = fold.held_out.during(keep), fold.training, fold.model.emulator.scatter.warp
+    record, training, warp = fold.held_out.during(keep), fold.training, fold.model.warp
     calendar, known = calendar_month(record.months), knows(training.values, training.months)
     record = replace(record, values=np.where(known, record.values, np.nan))
     truth = Truth(

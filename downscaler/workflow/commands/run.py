@@ -74,7 +74,7 @@ def _fingerprint(session: Session, candidates: Candidates, model: Version, evalu
 
 def content_of(model: Version) -> list[int]:
     """A model that is trained again to the same arrays keeps the members drawn from it."""
-    return [crc for name, (_, crc) in sorted(model.manifest["files"].items()) if name.endswith(".npz")]
+    return [crc for name, (_, crc) in sorted(model.manifest["files"].items()) if name.endswith((".npz", ".nc"))]
 
 
 def _bring_up_to_date(session: Session, candidates: Candidates) -> Version:

@@ -14,6 +14,7 @@ from typing import Any
 from threadpoolctl import ThreadpoolController
 
 from downscaler.core.errors import FitError, InputError
+from downscaler.model.gp.startup import start_tensorflow
 from downscaler.workflow.fingerprints import code_version
 
 RETRIES = 3
@@ -80,6 +81,7 @@ def visible_gpus() -> list[str]:
 def device_in_use() -> str:
     if not visible_gpus():
         return "CPU"
+    start_tensorflow()
     from downscaler.model.gp.device import has_gpu
 
     return f"GPU {visible_gpus()[0]}" if has_gpu() else "CPU (TensorFlow cannot use its GPU; install the `gpu` extra)"
