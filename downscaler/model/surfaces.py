@@ -29,8 +29,11 @@ class Surface:
 def fit_surface(
     gauges: dict[str, NDArray], values: NDArray, points: dict[str, NDArray], metric: str, errors: NDArray | float = 0.0
 ) -> Surface:
-    """`gauges` and `points` hold `east`, `north` and any covariates. `auto` takes the metric with the
-    least leave-one-out error."""
+    """A GP through `values`, [gauge], whose covariance is Matérn 3/2 + `errors` + σ² I.
+
+    `gauges` and `points` hold `east`, `north` and any covariates. `errors` is the covariance of the values'
+    sampling errors, [gauge, gauge]. `auto` takes the metric with the least leave-one-out error.
+    """
     start_gpflow()
     from downscaler.model.gp.spatial import GaugeGP
 
@@ -45,11 +48,16 @@ def fit_surface(
         models[name], held_out[name] = model, model.leave_one_out()
         rmse[name] = float(scale * np.sqrt(np.mean((held_out[name][0] - model.values) ** 2)))
     best = min(rmse, key=lambda name: rmse[name])
-    relevance = dict(zip(gauges, np.linalg.norm(models[best].kernel.factor(), axis=1).tolist(), strict=False))
-    (mean, variance), (unseen, unseen_variance) = models[best].predict((new - centre) / size), held_out[best]
-    facts = {"metric": best, "leave_one_out_rmse": rmse, "relevance": relevance}
+    inverse_lengthscales = np.linalg.norm(models[best].kernel.factor(), axis=1)
+    relevance = dict(zip(gauges, inverse_lengthscales.tolist(), strict=False))
+    mean, variance = models[best].predict((new - centre) / size)
+    unseen, unseen_variance = held_out[best]
     return Surface(
-        level + scale * mean, scale * np.sqrt(variance), level + scale * unseen, scale * np.sqrt(unseen_variance), facts
+        mean=level + scale * mean,
+        spread=scale * np.sqrt(variance),
+        held_out_mean=level + scale * unseen,
+        held_out_spread=scale * np.sqrt(unseen_variance),
+        facts={"metric": best, "leave_one_out_rmse": rmse, "relevance": relevance},
     )
 
 
@@ -65,7 +73,10 @@ class SpatialGev:
 
     @classmethod
     def fit(cls, gauges: dict[str, NDArray], maxima: NDArray, points: dict[str, NDArray], metric: str) -> "SpatialGev":
-        """`maxima` are [year, gauge], with NaN for gaps."""
+        """`maxima` are [year, gauge], with NaN for gaps.
+
+        Two gauges' errors have the covariance Σ_y I_y I'_y, where I_y is year y's influence on the estimate.
+        """
         estimates, influence = np.empty((3, maxima.shape[1])), np.zeros((3, *maxima.shape))
         for gauge, column in enumerate(maxima.T):
             known = np.isfinite(column)
@@ -110,5 +121,6 @@ def _to_parameters(weighted: NDArray) -> NDArray:
 def _drawn(normals: list[tuple[NDArray, NDArray]]) -> Gev:
     """[draw, point]. All points share the draws, so that the maps are smooth."""
     white = stream("spatial GEV").standard_normal((3, _DRAWS // 2, 1))
-    log_mean, log_cv, skewness = (m + s * np.r_[w, -w] for (m, s), w in zip(normals, white, strict=True))
+    antithetic = np.concatenate([white, -white], axis=1)
+    log_mean, log_cv, skewness = (mean + spread * e for (mean, spread), e in zip(normals, antithetic, strict=True))
     return Gev.of_moments(LMoments(np.exp(log_mean), np.exp(log_mean + log_cv), skewness))
