@@ -38,6 +38,7 @@ def warm_cluster():
     from downscaler.workflow.running.cluster import local_client
 
     with local_client(2, "127.0.0.1:0") as client:
+        client.wait_for_workers(2)
         yield {"scheduler": client.scheduler.address, "log": "none"}
 
 

@@ -2,8 +2,6 @@
 
 import os
 
-from downscaler.inputs.regions import read_regions
-
 os.environ["NUMBA_NUM_THREADS"] = "1"
 
 import numpy as np
@@ -13,28 +11,28 @@ from benchmarks.common import best_of, finish, scratch, show, timed
 from benchmarks.peers.ensembles import bare_rate
 from benchmarks.worlds import Size, world
 from downscaler.core.calendars import first_days
-from downscaler.stores.model_files import load_model
-from downscaler.workflow.commands.train import ensure_model
-from downscaler.workflow.projecting.drawing import draw_members
-from downscaler.workflow.projecting.extremes import pool_extremes
-from downscaler.workflow.projecting.preparing import prepare_runs, sampler_of
-from downscaler.workflow.projecting.projection import set_up
+from downscaler.workflow.commands.opening import opened
+from downscaler.workflow.main_job import read_scenario
+from downscaler.workflow.projecting.scenario import Scenario
 from downscaler.workflow.reading.candidates import find_candidates
-from downscaler.workflow.reading.plan import make_plan
-from downscaler.workflow.session import open_session
+from downscaler.workflow.reading.observed import read_observed
+from downscaler.workflow.stages.base import ensure
+from downscaler.workflow.stages.keys import Input
+from downscaler.workflow.stages.training import Training
 
 
-def projection_of(session):
-    model, candidates = load_model(ensure_model(session).folder.url), find_candidates(session.job)
-    plan = make_plan(session, candidates, candidates.selection.runs, temperature=False)
-    regions = read_regions(session.job.region, model.sites)
-    return set_up(session, plan, regions, None, model, "benchmark")
+def scenario_of(job, workplace):
+    observed = read_observed(job, workplace)
+    model = ensure(Training.of(job, Input.of(observed)), workplace)
+    return Scenario.of(job, model, observed, *read_scenario(job, workplace, observed, find_candidates(job)))
 
 
-def draw_and_write(projection):
-    layout, sampler = projection.layout, sampler_of(projection, 0)
+def draw_and_write(ensemble):
+    ensemble.create_arrays()
+    layout, sampler = ensemble.layout, ensemble.sampler(0)
+    array = layout.pr.open(ensemble.folder)
     for draw in range(layout.draws):
-        layout.pr.write(projection.folder, draw, layout.sites.to_frame(sampler.draw((0, draw))))
+        array.write(draw, layout.sites.to_frame(sampler.draw((0, draw))))
 
 
 def xsdba_rate(months, sites):
@@ -50,23 +48,22 @@ def xsdba_rate(months, sites):
 
 if __name__ == "__main__":
     with scratch() as folder:
-        job = world(folder, Size(draws=100))
-        with open_session(job, "benchmark", workers=0, log="none") as session:
-            projection = projection_of(session)
-            values = projection.layout.count * len(projection.layout.months) * len(projection.layout.sites)
-            show("Sites", len(projection.layout.sites))
-            seconds = timed(draw_and_write, projection)[0]  # includes tying the run to the present day
-            theirs = xsdba_rate(projection.layout.months, len(projection.layout.sites))
+        path, quiet = world(folder, Size(draws=100)), {"workers": 0, "log": "none"}
+        with opened(path, "benchmark", **quiet) as (job, workplace):
+            ensemble = scenario_of(job, workplace).ensemble(workplace, workplace.results.begin("plain"))
+            values = ensemble.layout.count * len(ensemble.layout.months) * len(ensemble.layout.sites)
+            show("Sites", len(ensemble.layout.sites))
+            seconds = timed(draw_and_write, ensemble)[0]  # includes tying the run to the present day
+            theirs = xsdba_rate(ensemble.layout.months, len(ensemble.layout.sites))
             show("Drawing and writing 100 members × 116 years, million values/s", values / seconds / 1e6)
             show("xsdba's adjustment, without writing, million values/s", theirs / 1e6)
             show("Ours over xsdba's", values / seconds / theirs, least=3)
             show("Bare NumPy draw and Zarr write, million values/s", bare_rate(folder) / 1e6)
-        with open_session(job, "benchmark", settings={"ensemble.draws": 500}, workers=0, log="none") as session:
-            session.cache = {}  # so that the thresholds are simulated again, and counted
-            projection, series = prepare_runs(session, projection_of(session))
-            plain = timed(draw_and_write, projection)[0]
-            pool_extremes(session, projection, series, *draw_members(session, projection))
-            stages = session.progress.seconds
-            whole = stages["Simulating the present day"] + stages["Drawing members"] + stages["Pooling extremes"]
+        with opened(path, "benchmark", settings={"ensemble.draws": 500}, **quiet) as (job, workplace):
+            scenario = scenario_of(job, workplace)
+            plain = timed(draw_and_write, scenario.ensemble(workplace, workplace.results.begin("plain")))[0]
+            ensure(scenario, workplace)
+            stages = ("Simulating the present day", "Drawing members", "Pooling extremes and writing stores")
+            whole = sum(workplace.progress.seconds[stage] for stage in stages)
             show("Extremes' addition to drawing and writing 500 members, %", 100 * (whole / plain - 1), most=150)
     finish()

@@ -22,9 +22,10 @@ from downscaler.model.predictors.features import Features, Group
 from downscaler.sample.world import Climate
 from downscaler.stats.cycles import mean_cycle
 from downscaler.stats.warp import Warp
+from downscaler.workflow.running.cluster_workers import ClusterOptions, ClusterWorkers
 from downscaler.workflow.running.progress import Progress
-from downscaler.workflow.running.tasks import peak_memory
-from downscaler.workflow.running.workers import Workers
+from downscaler.workflow.running.worker_side import warm_up
+from downscaler.workflow.running.workers import Phase
 
 SITES, STOCK_POINTS, STOCK_SITES = 394, 2000, 12
 
@@ -83,11 +84,8 @@ def our_losses(data):
     return [single_location.fit_sites(shared, True, problem.at(slice(s, s + 1)))[0][2][0] for s in sampled_sites()]
 
 
-def warm(_):
-    start_gpflow()
-    import downscaler.model.gp.low_rank  # noqa: F401
-
-    return peak_memory()
+def fitted(workers, tasks, data, options):
+    return workers.compute(tasks, method_named(options.name).fit(data, options, tasks))
 
 
 if __name__ == "__main__":
@@ -96,16 +94,21 @@ if __name__ == "__main__":
     show(f"Stock GPR on {STOCK_POINTS} points, s", basin)
     show(f"Stock GPR at each of {SITES} sites, s (from {len(stock_losses)} of them)", loop)
     data = training()
-    with Workers(Progress("none")) as workers:
-        map_ = workers.map("fit")
-        map_(warm, range(2))
+    with ClusterWorkers(Progress("none"), ClusterOptions()) as workers:
+        tasks = workers.tasks("fit", "benchmark")
+        workers.start(tensorflow=True)
+        workers.run(tasks, Phase(None, [tasks(warm_up) for _ in range(2)]))
         limits = {"whole-basin": basin / 5, "non-stationary": basin, "cluster": basin, "single-location": loop / 10}
         for name, limit in limits.items():
             for form in ("paper", "anomalies"):
-                fit = partial(method_named(name).fit, data, job.Method(name=name, form=form), map_)
+                fit = partial(fitted, workers, tasks, data, job.Method(name=name, form=form))
                 show(f"{name}, {form} form, all points, with held-out predictions, s", timed(fit)[0], most=limit)
             if name == "whole-basin":
-                show("whole-basin: peak memory of a worker, GB", workers.peak_memory / 1e9, most=1.5)
-        excess = np.array(map_(our_losses, [data])[0]) - stock_losses
+                show(
+                    "whole-basin: peak memory of a worker, GB",
+                    workers.usage()["peak_memory_bytes"]["worker"] / 1e9,
+                    most=1.5,
+                )
+        excess = np.array(workers.compute(tasks, tasks(our_losses, data))) - stock_losses
     show("single-location: median loss less stock GPR's, nats per site", np.median(excess), most=0.1)
     finish()

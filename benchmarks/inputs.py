@@ -56,7 +56,7 @@ def regridding(folder):
         field = read_field([str(folder / f"{months}.nc")], Request("pr"))
 
         def ours(field=field):
-            return coarsen(field, CoarseGrid(BOX, 2), regridder_for("conservative"), quantity="pr")
+            return coarsen(field, CoarseGrid(BOX, 2), regridder_for(job.Reanalysis()), quantity="pr")
 
         row(f"Regridding {months} months, {field[0].size:,} cells", ours, partial(plain_regrid, field))
 

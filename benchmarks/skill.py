@@ -13,8 +13,18 @@ from downscaler.inputs.target import read_target
 from downscaler.job import PERCENTILE_EVENTS
 from downscaler.products.extremes.thresholds import passes
 from downscaler.stats.groups import area_mean, monthly_anomalies
-from downscaler.workflow.commands.evaluate import held_out_masks, score
-from downscaler.workflow.session import open_session
+from downscaler.workflow.commands.opening import opened
+from downscaler.workflow.reading.observed import read_observed
+from downscaler.workflow.running.workers import Phase
+from downscaler.workflow.stages.holding_out import HoldingOut
+from downscaler.workflow.stages.training import Fit
+
+
+def fitted_folds(job, folds, **options):
+    with opened(job, None, workers=2, log="none", **options) as (job, workplace):
+        tasks = workplace.workers.tasks("fit", "benchmark")
+        hindcasts = HoldingOut.of(job, folds).hindcasts(read_observed(job, workplace), Fit.of(job), tasks)
+        return workplace.workers.run(tasks, Phase(None, hindcasts.folds))[0]
 
 
 def brazil(output):
@@ -50,8 +60,7 @@ def south_brazil(scratch):
     skill = downscaler.evaluate(brazil(scratch / "brazil"), log="none").skill
     show("South Brazil: R²", skill["scores"]["r2"], least=0.925)
     calibration("South Brazil", skill)
-    with open_session(brazil(scratch), None, workers=0, log="none") as session:
-        fold = score(session, session.job.method, held_out_masks(session, None), None).folds[0]
+    (fold,) = fitted_folds(brazil(scratch), None)
     trend = fold.held_out.values.mean() / fold.training.values.mean()
     show("South Brazil: held-out mean over the training years'", trend)
     for event in PERCENTILE_EVENTS:
@@ -68,8 +77,7 @@ def thresholds(scratch):
     alps = downscaler.load_job(shared() / "cases/alps-ssp370.yaml", output=scratch)
     for name, job in (("South Brazil", brazil(scratch)), ("Alps", alps)):
         within_training = {"periods.test": None, "periods.reference": None}
-        with open_session(job, None, settings=within_training, log="none") as session:
-            folds = score(session, session.job.method, held_out_masks(session, 5), None).folds
+        folds = fitted_folds(job, 5, settings=within_training)
         for part in ("training", "held_out"):
             records = [(getattr(fold, part), fold.thresholds["wet99"]) for fold in folds]
             passed = np.concatenate([record.values > level[record.months % 12] for record, level in records])

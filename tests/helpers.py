@@ -1,3 +1,4 @@
+import json
 import logging
 import os
 import shutil
@@ -126,6 +127,29 @@ def started(*words, **options):
     finally:
         process.kill()
         process.wait()
+
+
+def scheduler(port):
+    return started(
+        BIN / "dask", "scheduler", *f"--host 127.0.0.1 --port {port} --dashboard-address 127.0.0.1:0".split()
+    )
+
+
+def worker(port, **options):
+    flags = "--no-nanny --nthreads 2 --host 127.0.0.1 --no-dashboard --dashboard-address 127.0.0.1:0"
+    return started(BIN / "dask", "worker", f"127.0.0.1:{port}", *flags.split(), **options)
+
+
+def stages_done(output):
+    """By the last command."""
+    return set(json.loads(max((output / "logs").iterdir()).read_text())["stages"])
+
+
+def installed(folder, name):
+    """A folder that, first on the path, makes a later version of a distribution seem installed."""
+    (folder / f"{name.replace('-', '_')}-99.dist-info").mkdir(parents=True)
+    (folder / f"{name.replace('-', '_')}-99.dist-info/METADATA").write_text(f"Name: {name}\nVersion: 99\n")
+    return folder
 
 
 class WebServer:

@@ -133,6 +133,9 @@ def states(by_name: dict[str, Any]) -> None:
         (name, s.state, s.members and f"an unfinished build has {s.members_done} of {s.members} members", s.path)
         for name, s in by_name.items()
     )
+    for name, state in by_name.items():
+        if state.why:
+            print(f"{name}: {state.why}")
 
 
 def verified(damage: dict[str, list[str]]) -> None:

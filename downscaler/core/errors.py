@@ -31,4 +31,7 @@ class Problems:
 
     def raise_any(self) -> None:
         if self.messages:
-            raise InputError("\n".join(dict.fromkeys(self.messages)))
+            raise self.error()
+
+    def error(self) -> InputError:
+        return InputError("\n".join(dict.fromkeys(self.messages)))

@@ -9,7 +9,6 @@ from dask.delayed import Delayed, delayed
 # Data goes first. Fits prefer GPU workers, and reads the others. Reads and writes are retried.
 Kind = Literal["plain", "data", "fit", "read", "write"]
 
-Map = Callable[[Callable[[Any], Any], Any], Any]
 Compute = Callable[[Delayed], Any]
 
 
@@ -22,6 +21,7 @@ class Tasks:
 
     label: str = "task"
     token: str = ""  # tells this graph from any other on the same scheduler
+    around: Callable[[Kind, Callable], Callable] = lambda kind, function: function  # wraps every task
     kinds: dict[tuple, Kind] = field(default_factory=dict)  # by key
     values: dict[int, Delayed] = field(default_factory=dict)  # those that are shared, by identity
 
@@ -29,7 +29,9 @@ class Tasks:
         return replace(self, label=label)
 
     def __call__(self, function: Callable[..., Any], *arguments: Any, kind: Kind = "plain") -> Delayed:
-        return delayed(function, name=self.label, traverse=False)(*arguments, dask_key_name=self._key(kind))
+        return delayed(self.around(kind, function), name=self.label, traverse=False)(
+            *arguments, dask_key_name=self._key(kind)
+        )
 
     def shared(self, value: Any) -> Delayed:
         """A value that many tasks need. It travels once, and the scheduler can send it again."""

@@ -1,5 +1,6 @@
 """Fields, and the target itself, as series on the coarse grid."""
 
+import dataclasses
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,22 +10,22 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from downscaler.core.arrays import Array
-from downscaler.core.calendars import Years, calendar_month, within
+from downscaler.core.calendars import calendar_month
 from downscaler.core.errors import InputError
-from downscaler.core.variables import LARGEST_PRECIPITATION_RATIO
+from downscaler.core.sites import Sites
 from downscaler.grids.coarse import CoarseGrid
 from downscaler.grids.weights import source_edges, weights_for
 from downscaler.inputs.credits import Credits
 from downscaler.inputs.gridded.fields import list_paths
 from downscaler.inputs.target import Record
-from downscaler.stats.groups import area_mean, monthly_mean
+from downscaler.stats.groups import monthly_mean
 
 
 @dataclass(frozen=True)
 class CoarseField:
     months: Array  # ascending; may have gaps
     values: Array  # [month, cell]
-    credits: Credits  # by file
+    credits: Credits = dataclasses.field(compare=False)  # by file
 
     @property
     def where(self) -> str:
@@ -56,28 +57,37 @@ def coarsen(field: xr.DataArray, grid: CoarseGrid, regridder: str, *, quantity: 
     return CoarseField(field["time"].values, means, field.attrs["credits"])
 
 
-def coarsen_target(record: Record, grid: CoarseGrid, regridder: str, *, train: Years) -> CoarseField:
-    """The target averaged over the sites that it has, in the cells that hold any.
-
-    Wet and dry sites come and go in a gauge network, so a month's sites give the ratio to their
-    own normal, and that ratio scales the normal of the whole cell.
-    """
-    sites = record.sites
+def target_weights(sites: Sites, grid: CoarseGrid, regridder: str) -> sparse.csr_array:
+    """[cell, site]. Only the cells that hold a site have any."""
     near = grid.whole_cells.holds(sites.lat, sites.lon)
     cell = grid.cell_of(sites.lat, sites.lon)
-    if sites.is_rectilinear and min(sites.shape) > 1:
-        frame = xr.DataArray(np.empty(sites.shape), [("lat", sites.frame_lat), ("lon", sites.frame_lon)])
-        weights = weights_for(frame, grid, regridder)[:, sites.index]
-    else:
-        weights = sparse.csr_array((sites.area * near, (cell, np.arange(len(sites)))), (grid.size, len(sites)))
-    training = within(record.months, train)
+    if not sites.is_rectilinear or min(sites.shape) == 1:
+        return sparse.csr_array((sites.area * near, (cell, np.arange(len(sites)))), (grid.size, len(sites)))
+    frame = xr.DataArray(np.empty(sites.shape), [("lat", sites.frame_lat), ("lon", sites.frame_lon)])
+    holds_a_site = np.isin(np.arange(grid.size), cell[near])
+    return sparse.csr_array(
+        sparse.diags_array(1.0 * holds_a_site) @ weights_for(frame, grid, regridder)[:, sites.index]
+    )
+
+
+def coarsen_target(record: Record, weights: sparse.csr_array, training: NDArray) -> CoarseField:
+    """The target averaged over the sites that it has. `training` [month] marks the months of the normals.
+
+    Wet and dry sites come and go in a gauge network, so a month's sites give the ratio to their own
+    normals n, and that scales the normal of the whole cell: (Σ w y / Σ w n, over sites with a value) × Σ w n / Σ w.
+    A site with no normal does not count.
+    """
     normal = monthly_mean(record.values[training], record.months[training])[calendar_month(record.months)] + 1e-3
-    valid = np.isfinite(record.values)
-    found, expected, whole = ((weights @ part.T).T for part in (np.nan_to_num(record.values), normal * valid, normal))
+    known = np.isfinite(normal)
+    valid = known & np.isfinite(record.values)
+
+    def total(values: NDArray | float, counted: NDArray) -> NDArray:
+        return (weights @ np.where(counted, values, 0).T).T
+
+    found, expected = total(record.values, valid), total(normal, valid)
     with np.errstate(invalid="ignore", divide="ignore"):
         overall = found.sum(axis=1, keepdims=True) / expected.sum(axis=1, keepdims=True)
-        means = np.where(expected > 0, found / expected, overall) * whole / weights.sum(axis=1)
-    means[:, ~np.isin(np.arange(grid.size), cell[near])] = np.nan
+        means = np.where(expected > 0, found / expected, overall) * total(normal, known) / total(1.0, known)
     return CoarseField(record.months, means, record.credits)
 
 
@@ -107,21 +117,4 @@ def _require_cover(field: xr.DataArray, grid: CoarseGrid, quantity: str) -> None
             f"{where}: {quantity} leaves {uncovered} of {grid.size} coarse cells uncovered in the "
             f"box lat [{south:g}, {north:g}], lon [{west:g}, {east:g}]. "
             "Supply a larger area, or set a smaller `box:` for the predictor or `region:` for the job."
-        )
-
-
-def require_like_target(field: CoarseField, record: Record, coarse_grid: CoarseGrid, years: Years) -> None:
-    """Refuse precipitation of another order than the target's, before standardising hides it."""
-    sites, calendar = record.sites, np.unique(calendar_month(record.months))
-    rows = within(field.months, years) & np.isin(calendar_month(field.months), calendar)
-    if not rows.any():
-        return
-    own = area_mean(
-        monthly_mean(field.values[rows], field.months[rows])[:, coarse_grid.cell_of(sites.lat, sites.lon)], sites.area
-    )
-    ratio = np.nanmean(own) / np.nanmean(area_mean(monthly_mean(record.values, record.months), sites.area))
-    if not 1 / LARGEST_PRECIPITATION_RATIO < ratio < LARGEST_PRECIPITATION_RATIO:
-        raise InputError(
-            f"{field.where}: its pr is {ratio:.3g} times that of {list_paths(list(record.credits))}. "
-            "One of the two is not in the units it states: correct the file, or set `units:` under `target:`."
         )

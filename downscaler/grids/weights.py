@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from zict import LRU
 
+from downscaler import job
 from downscaler.core.errors import InputError
 from downscaler.core.geometry import edges_of, on_sphere
 from downscaler.grids.coarse import CoarseGrid
@@ -22,10 +23,20 @@ _ESMF_THREAD = ThreadPoolExecutor(1, thread_name_prefix="esmf")
 _RECENT: MutableMapping[tuple, sparse.csr_array] = LRU(64, {})
 
 
-def regridder_for(regridding: str) -> str:
-    if regridding == "inverse-distance":
-        return regridding
-    return "xesmf" if find_spec("xesmf") and find_spec("esmpy") else "xarray-regrid"
+# The distributions whose versions can move each regridder's weights.
+LIBRARIES = {"xesmf": ("xesmf", "esmpy"), "xarray-regrid": ("xarray-regrid",), "inverse-distance": ("scipy",)}
+
+
+def regridder_for(reanalysis: job.Reanalysis) -> str:
+    if reanalysis.regridding == "inverse-distance":
+        return reanalysis.regridding
+    has_xesmf = find_spec("xesmf") and find_spec("esmpy")
+    if reanalysis.regridder == "xesmf" and not has_xesmf:
+        raise InputError(
+            "`reanalysis.regridder` is xesmf, which only conda provides. Build the environment with micromamba, or "
+            "choose xarray-regrid."
+        )
+    return reanalysis.regridder or ("xesmf" if has_xesmf else "xarray-regrid")
 
 
 def source_edges(field: xr.DataArray) -> tuple[NDArray, NDArray]:
@@ -72,8 +83,8 @@ def _by_xarray_regrid(field: xr.DataArray, grid: CoarseGrid) -> sparse.csr_array
 
     if field["lat"].ndim == 2:
         raise InputError(
-            f"{next(iter(field.attrs['credits']))}: a curvilinear grid needs xESMF, which only "
-            "conda provides. Build the environment with micromamba, or remap the file first."
+            f"{next(iter(field.attrs['credits']))}: a curvilinear grid needs xESMF as `reanalysis.regridder`, and only "
+            "conda provides it. Build the environment with micromamba, or remap the file first."
         )
     lat_edges, lon_edges = source_edges(field)
 

@@ -1,11 +1,13 @@
 """The target: observed fine-scale precipitation as `[month, site]`."""
 
+import dataclasses
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from downscaler import job
+from downscaler.core.arrays import Array
 from downscaler.core.calendars import Years, calendar_month, describe, month_at, within, year_of
 from downscaler.core.errors import InputError
 from downscaler.core.geometry import Extent
@@ -25,10 +27,10 @@ DRIEST_MEAN = 0.005  # mm/day over a whole region, about 2 mm a year
 
 @dataclass(frozen=True)
 class Record:
-    months: NDArray[np.int64]  # ascending; may have gaps
-    values: NDArray[np.float64]  # [month, site], mm/day, NaN where missing
+    months: Array  # ascending; may have gaps
+    values: Array  # [month, site], mm/day, NaN where missing
     sites: Sites
-    credits: Credits
+    credits: Credits = dataclasses.field(compare=False)
     left_out: int = 0  # sites with some values, but too few
 
     def during(self, keep: NDArray[np.bool_]) -> "Record":

@@ -64,6 +64,11 @@ class Predictor(Section):
         return self.box.extent if self.box else None
 
     @property
+    def anywhere(self) -> "Predictor":
+        """Without the keys that say where and how the reanalysis holds it."""
+        return self.model_copy(update={"path": None, "units": None, "name": None})
+
+    @property
     def is_local(self) -> bool:
         """Whether it has a value at each site: if asked to, or if it is the plain field over them."""
         return self.local or bool(self.variable and not (self.box or self.mean or self.eofs))

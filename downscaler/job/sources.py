@@ -61,8 +61,16 @@ class Reanalysis(Section):
     """Size of the coarse cells in degrees. Their edges lie at its multiples."""
     regridding: Literal["conservative", "inverse-distance"] = "conservative"
     """`conservative` area means, or `inverse-distance`: the four nearest cells by inverse squared distance."""
+    regridder: Literal["xesmf", "xarray-regrid"] | None = None
+    """The library for `conservative`. By default `xesmf` where it is installed, and the log says which."""
     orography: str | None = None
     """Surface height or geopotential, to leave out pressure levels below the ground."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.regridder and self.regridding != "conservative":
+            raise ValueError("`regridder` goes only with `regridding: conservative`. Remove it.")
+        return self
 
 
 class Gcms(Section):

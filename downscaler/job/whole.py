@@ -61,6 +61,10 @@ class Job(Section):
         return any(predictor.label in COARSE_PR for predictor in self.predictors)
 
     @property
+    def changing_predictors(self) -> tuple[Predictor, ...]:
+        return tuple(predictor for predictor in self.predictors if not predictor.static)
+
+    @property
     def horizons(self) -> tuple[tuple[int, int], ...]:
         if self.periods.horizons is not None:
             return self.periods.horizons

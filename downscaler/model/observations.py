@@ -1,13 +1,21 @@
-"""All that training sees."""
+"""All that training sees: as it was read, and as a fit on certain years may see it."""
 
 from dataclasses import dataclass
 
+import numpy as np
 from numpy.typing import NDArray
 
+from downscaler import job
+from downscaler.core.arrays import Array, Sparse
+from downscaler.core.calendars import year_of
 from downscaler.grids.coarse import CoarseGrid
+from downscaler.grids.correction import Correction
+from downscaler.grids.regrid import CoarseField, coarsen_target
 from downscaler.inputs.credits import Credits, merged
 from downscaler.inputs.target import Record
 from downscaler.model.predictors.feature_set import ObservedPredictor
+from downscaler.stats.bma import precipitation_weights
+from downscaler.stats.groups import area_mean
 
 
 @dataclass(frozen=True)
@@ -15,8 +23,70 @@ class Observations:
     target: Record
     predictors: tuple[ObservedPredictor, ...]
     static: dict[str, NDArray]  # [site] each
-    coarse_grid: CoarseGrid  # the coarse grid over the target
+    coarse_grid: CoarseGrid  # over the target
 
     @property
     def credits(self) -> Credits:
         return self.target.credits | merged(item.field.credits for item in self.predictors)
+
+
+@dataclass(frozen=True)
+class TargetData:
+    record: Record  # not yet corrected
+    correction: Correction | None
+    static: dict[str, Array]  # [site] each
+
+    def corrected(self, years: NDArray) -> Record:
+        training = np.isin(year_of(self.record.months), years)
+        return self.correction.applied(self.record, training) if self.correction else self.record
+
+
+@dataclass(frozen=True)
+class PredictorData:
+    fields: tuple[CoarseField, ...]  # the reanalysis's, or under `mos` each GCM's
+    above_ground: Array  # [cell] or [1]
+    from_target: Sparse | None = None  # [cell, site], in place of fields
+
+
+@dataclass(frozen=True)
+class PredictorsData:
+    each: tuple[PredictorData, ...]
+    basin_pr: Array | None = None  # [GCM, month], by which `mos: bma` weighs them
+
+
+@dataclass(frozen=True)
+class Observed:
+    """What was read. It holds no statistic of the target, so that no year has reached another."""
+
+    target: TargetData
+    predictors: tuple[job.Predictor, ...]  # those that change from month to month
+    data: PredictorsData
+    coarse_grid: CoarseGrid
+
+    @property
+    def credits(self) -> Credits:
+        of_correction = self.target.correction.credits if self.target.correction else {}
+        of_fields = merged(field.credits for item in self.data.each for field in item.fields)
+        return self.target.record.credits | of_correction | of_fields
+
+    def calibrated(self, years: NDArray) -> Observations:
+        """With the correction, the sites' normals and the GCMs' weights taken from these years alone."""
+        record = self.target.corrected(years)
+        training = np.isin(year_of(record.months), years)
+        weights = None
+        if self.data.basin_pr is not None:
+            observed = area_mean(record.values[training], record.sites.area)
+            weights = precipitation_weights(self.data.basin_pr[:, training], observed)
+        predictors = []
+        for predictor, item in zip(self.predictors, self.data.each, strict=True):
+            if item.from_target is None:
+                field = _averaged(item.fields, weights)
+            else:
+                field = coarsen_target(record, item.from_target, training)
+            predictors.append(ObservedPredictor(predictor, field, item.above_ground))
+        return Observations(record, tuple(predictors), self.target.static, self.coarse_grid)
+
+
+def _averaged(fields: tuple[CoarseField, ...], weights: NDArray | None) -> CoarseField:
+    values = np.average([field.values for field in fields], axis=0, weights=weights)
+    return CoarseField(fields[0].months, values, merged(field.credits for field in fields))

@@ -8,17 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from downscaler import job
-from downscaler.core.calendars import calendar_month, within, year_of
+from downscaler.core.calendars import Years, calendar_month, within, year_of
 from downscaler.core.errors import InputError
 from downscaler.core.randomness import stream
 from downscaler.core.tasks import Compute, Tasks
 from downscaler.model.emulator import Emulator
-from downscaler.model.observations import Observations
+from downscaler.model.methods.registry import method_named
+from downscaler.model.observations import Observed
 from downscaler.model.predictors.feature_set import FeatureSet
 from downscaler.model.predictors.features import Features
 from downscaler.stats.cycles import mean_cycle, spread_cycle
 from downscaler.stats.scores import log_loss
-from downscaler.stats.warp import Warp
 
 _ROWS_FOR_RANKING = 3000
 _VALIDATION_SHARE = 0.25  # the last of the training years
@@ -38,15 +38,27 @@ class Candidate:
 class Selector:
     """Sees only the training years: the earlier ones fit, and the last quarter validates."""
 
-    def __init__(self, observations: Observations, job_: job.Job, tasks: Tasks, compute: Compute) -> None:
-        record = observations.target.during(within(observations.target.months, job_.periods.train))
-        years = np.unique(year_of(record.months))
-        self.validating = year_of(record.months) >= years[-max(1, round(_VALIDATION_SHARE * len(years)))]
-        self.observations, self.job, self.record = observations, job_, record
-        self.tasks, self.compute = tasks, compute
-        self.fitting = record.during(~self.validating)
-        self.warp = Warp.fit(self.fitting.values, self.fitting.months, pooled=job_.method.form == "paper")
-        dynamic = [number for number, predictor in enumerate(job_.predictors) if not predictor.static]
+    def __init__(
+        self,
+        observed: Observed,
+        predictors: tuple[job.Predictor, ...],
+        train: Years,
+        *,
+        method: job.Method,
+        change: str,
+        tasks: Tasks,
+        compute: Compute,
+    ) -> None:
+        months = observed.target.record.months
+        years = np.unique(year_of(months[within(months, train)]))
+        fitted = years[: -max(1, round(_VALIDATION_SHARE * len(years)))]
+        self.observations = observations = observed.calibrated(fitted)
+        self.record = observations.target.during(within(months, train))
+        self.validating = year_of(self.record.months) > fitted[-1]
+        self.fitting = self.record.during(~self.validating)
+        self.predictors, self.method, self.change, self.tasks, self.compute = predictors, method, change, tasks, compute
+        self.warp = method_named(method.name).fit_warp(self.fitting.values, self.fitting.months, method)
+        dynamic = [number for number, predictor in enumerate(predictors) if not predictor.static]
         self.observed = dict(zip(dynamic, observations.predictors, strict=True))
 
     def select(self, on_step: Callable[[int], None]) -> tuple[list[job.Predictor], list[dict[str, Any]]]:
@@ -72,7 +84,7 @@ class Selector:
         months = self.fitting.months
         feature_set, features = FeatureSet.fit(
             observed, self.record.sites, self.observations.coarse_grid, self.warp,
-            months=months, reference=(year_of(months[0]), year_of(months[-1])), change=self.job.change,
+            months=months, reference=(year_of(months[0]), year_of(months[-1])), change=self.change,
         )  # fmt: skip
         return features, feature_set.of_reanalysis(observed, self.record.months).during(self.validating)
 
@@ -81,7 +93,7 @@ class Selector:
         static: dict[str, NDArray] = {
             p.static: self.observations.static[p.static] for p in predictors.values() if p.static
         }
-        emulator = self.compute(Emulator.fit(self.fitting, self.warp, features, static, self.job.method, self.tasks))
+        emulator = self.compute(Emulator.fit(self.fitting, self.warp, features, static, self.method, self.tasks))
         latent = emulator.given(unseen)
         return self._mean_loss(latent.mean, latent.spread)
 
@@ -99,17 +111,18 @@ class Selector:
         return self._mean_loss(mean[calendar], spread[calendar])
 
     def _ranked(self) -> list[Candidate]:
-        if self.job.method.name == "qdm":
+        if job.METHODS[self.method.name].needs_coarse_pr:
             raise InputError(
-                "qdm uses only coarse precipitation, so there is nothing to select. Choose another method."
+                f"{self.method.name} uses only coarse precipitation, so there is nothing to select. "
+                "Choose another method."
             )
-        features = self._features(dict(enumerate(self.job.predictors)))[0]
+        features = self._features(dict(enumerate(self.predictors)))[0]
         groups = dict(zip(self.observed, features.groups, strict=True))
         mean, spread, latent = self._seasons()
         anomalies = (latent - mean[calendar_month(features.months)]) / spread[calendar_month(features.months)]
         month, site = stream("ranking").permutation(np.argwhere(np.isfinite(anomalies)))[:_ROWS_FOR_RANKING].T
         columns = {}
-        for position, predictor in enumerate(self.job.predictors):
+        for position, predictor in enumerate(self.predictors):
             if predictor.static:
                 columns[Candidate(position, predictor)] = self.observations.static[predictor.static][site]
             elif predictor.is_local:

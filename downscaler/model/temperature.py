@@ -1,11 +1,12 @@
 """Each run's temperature at the sites, to go with its precipitation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from downscaler.core.arrays import Array
 from downscaler.core.calendars import Years, calendar_month, within
 from downscaler.core.sites import Sites
 from downscaler.grids.regrid import CoarseField
@@ -19,9 +20,9 @@ LAPSE_RATE = 0.0065  # K per metre, as in the standard atmosphere
 
 @dataclass(frozen=True)
 class SiteTemperature:
-    months: NDArray
-    values: NDArray  # [month, site], K
-    credits: Credits
+    months: Array
+    values: Array  # [month, site], K
+    credits: Credits = field(compare=False)
 
     @classmethod
     def of(cls, tas: xr.DataArray, sites: Sites, reanalysis_elevation: NDArray | None) -> "SiteTemperature":

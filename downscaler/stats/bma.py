@@ -29,3 +29,12 @@ def bma_weights(forecasts: NDArray, observed: NDArray) -> NDArray:
             break
         previous = log_likelihood
     return weights
+
+
+def precipitation_weights(forecasts: NDArray, observed: NDArray) -> NDArray:
+    """Model averaging on cube roots, which are nearly Gaussian, with each model's mean scaled out.
+
+    `forecasts` are [model, sample] and `observed` [sample], both finite.
+    """
+    scaled = forecasts * observed.mean() / forecasts.mean(axis=1, keepdims=True)
+    return bma_weights(np.cbrt(scaled), np.cbrt(observed))

@@ -1,17 +1,17 @@
-"""Dataclasses of arrays as JSON plus a NumPy archive. Nothing is pickled, so loading runs no code."""
+"""Values kept between runs: dataclasses of arrays as JSON plus a NumPy archive. Loading them runs no code."""
 
 import io
 import json
 import zipfile
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache
-from typing import Any, Protocol, TypeVar
+from typing import Any
 
 import numpy as np
 from pydantic import TypeAdapter
 
-Stored = TypeVar("Stored")
-
+from downscaler.stores.folder import Folder
 
 _adapter: Callable[[Any], TypeAdapter] = cache(TypeAdapter)
 
@@ -22,33 +22,27 @@ def pack(value: object) -> tuple[bytes, bytes]:
     tree = _adapter(type(value)).dump_python(value, mode="json", context=arrays)
     archive = io.BytesIO()
     np.savez(archive, **arrays)
-    return json.dumps(tree, indent=1).encode(), archive.getvalue()
+    return json.dumps(tree).encode(), archive.getvalue()
 
 
-def unpack(kind: type[Stored], text: bytes, archive: bytes) -> Stored:
+def unpack(kind: type, text: bytes, archive: bytes) -> Any:
     with np.load(io.BytesIO(archive), allow_pickle=False) as arrays:
         return _adapter(kind).validate_python(json.loads(text), context=arrays)
 
 
-class Cache(Protocol):
-    def get(self, key: str, /) -> bytes | None: ...
-    def __setitem__(self, key: str, content: bytes, /) -> None: ...
+@dataclass(frozen=True)
+class Cache:
+    """A slot holds one value, with the key of what it was made from. So a new value replaces a stale one."""
 
+    folder: Folder
 
-def remember(store: Cache, key: str, value: object) -> None:
-    store[key] = b"\0".join(pack(value))
+    def put(self, slot: str, key: str, value: object) -> None:
+        self.folder[slot] = b"\0".join([key.encode(), *pack(value)])
 
-
-def recall(store: Cache, key: str, kind: type[Stored]) -> Stored | None:
-    """None if it is absent or damaged; the archive carries its own checksums."""
-    try:
-        return unpack(kind, *(store.get(key) or b"\0").split(b"\0", 1))
-    except (ValueError, TypeError, KeyError, EOFError, zipfile.BadZipFile):
-        return None
-
-
-def cached(store: Cache, key: str, kind: type[Stored], compute: Callable[[], Stored]) -> Stored:
-    value = recall(store, key, kind)
-    if value is None:
-        remember(store, key, value := compute())
-    return value
+    def get(self, slot: str, key: str, kind: type) -> Any:
+        """None if it is absent, stale or damaged; the archive carries its own checksums."""
+        try:
+            held, text, archive = (self.folder.get(slot) or b"").split(b"\0", 2)
+            return unpack(kind, text, archive) if held == key.encode() else None
+        except (ValueError, TypeError, KeyError, EOFError, zipfile.BadZipFile):
+            return None

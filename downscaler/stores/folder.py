@@ -94,10 +94,16 @@ class Folder:
     def stamps(self) -> dict[str, str]:
         """Every file below, with its size and its time or entity tag."""
         self.fs.invalidate_cache()
-        return {
-            name[len(self.path()) + 1 :]: f"{info['size']} {info.get('ETag') or info.get('mtime')}"
-            for name, info in self.fs.find(self.path(), detail=True).items()
-        }
+        found = self.fs.find(self.path(), detail=True)
+        return {name[len(self.path()) + 1 :]: _stamp(info) for name, info in found.items()}
+
+    def stamp(self, name: str) -> str:
+        """Empty if there is no such file."""
+        self.fs.invalidate_cache()
+        try:
+            return _stamp(self.fs.info(self.path(name)))
+        except FileNotFoundError:
+            return ""
 
     def remove(self, names: list[str]) -> None:
         """These files, and the folders that they leave empty."""
@@ -118,6 +124,10 @@ class Folder:
     def store(self) -> Any:
         """For xarray and Zarr."""
         return self.path() if self.is_local else self.url
+
+
+def _stamp(info: dict[str, Any]) -> str:
+    return f"{info['size']} {info.get('ETag') or info.get('mtime')}"
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from downscaler.core.calendars import Years, months_of, on_time_axis, year_of
 from downscaler.core.regions import Regions
 from downscaler.core.sites import Sites
+from downscaler.core.variables import PRECIPITATION, TEMPERATURE
 from downscaler.inputs.target import Record
 from downscaler.model.temperature import SiteTemperature
 from downscaler.stores import cf
@@ -48,38 +49,51 @@ class Layout:
 
     @property
     def pr(self) -> MemberArray:
-        return MemberArray("ensemble.zarr/pr", len(self.months), self.sites.shape)
+        return MemberArray(
+            "ensemble.zarr",
+            PRECIPITATION,
+            ("realization", "time", *self.sites.dims),
+            (self.count, len(self.months), *self.sites.shape),
+        )
 
     @property
     def tas(self) -> MemberArray:
-        return MemberArray("temperature.zarr/tas", len(self.months), self.sites.shape)
+        return MemberArray(
+            "temperature.zarr",
+            TEMPERATURE,
+            ("run", "time", *self.sites.dims),
+            (len(self.runs), len(self.months), *self.sites.shape),
+        )
 
     @property
     def region_pr(self) -> MemberArray:
-        return MemberArray("series.zarr/pr", len(self.months), (len(self.regions),))
+        return MemberArray(
+            "series.zarr",
+            PRECIPITATION,
+            ("realization", "time", "region"),
+            (self.count, len(self.months), len(self.regions)),
+        )
 
     def ensemble(self) -> xr.Dataset:
         dataset = self._members().merge(cf.site_axes(self.sites))
-        dims = ("realization", "time", *self.sites.dims)
-        dataset["pr"] = self.pr.placeholder(self.count, dims, cf.PRECIPITATION | {"grid_mapping": "crs"})
+        dataset[PRECIPITATION] = self.pr.placeholder(cf.PRECIPITATION | {"grid_mapping": "crs"})
         return dataset.assign_attrs(title="Downscaled monthly precipitation")
 
     def temperature(self) -> xr.Dataset:
         dataset = cf.time_axis(self.months).merge(cf.site_axes(self.sites)).assign_coords(self._runs(""))
-        dims = ("run", "time", *self.sites.dims)
-        dataset["tas"] = self.tas.placeholder(len(self.runs), dims, cf.TEMPERATURE | {"grid_mapping": "crs"})
+        dataset[TEMPERATURE] = self.tas.placeholder(cf.TEMPERATURE | {"grid_mapping": "crs"})
         return dataset.assign_attrs(title="Temperature of each driving run, adjusted to the sites")
 
     def series(self, gcm_pr: NDArray, extrapolated: NDArray, tas: NDArray | None) -> xr.Dataset:
         """`gcm_pr` and `extrapolated` are [run, month], `tas` [run, month, region]."""
         dataset = self._members().merge(cf.region_axes(self.regions)).assign_coords(self._runs("run_"))
-        dataset["pr"] = self.region_pr.placeholder(self.count, ("realization", "time", "region"), cf.PRECIPITATION)
+        dataset[PRECIPITATION] = self.region_pr.placeholder(cf.PRECIPITATION)
         own = cf.PRECIPITATION | {"long_name": "the driving run's own precipitation over the basin"}
         dataset["gcm_pr"] = ("run", "time"), gcm_pr.astype(np.float32), own
         beyond = {"long_name": "1 where a predictor is further from normal than in any training month", "units": "1"}
         dataset["extrapolated"] = ("run", "time"), extrapolated.astype(np.float32), beyond
         if tas is not None:
-            dataset["tas"] = ("run", "time", "region"), tas.astype(np.float32), cf.TEMPERATURE
+            dataset[TEMPERATURE] = ("run", "time", "region"), tas.astype(np.float32), cf.TEMPERATURE
         return dataset.merge(self._region_sizes()).assign_attrs(title="Area means of downscaled monthly precipitation")
 
     def observed(self, record: Record, temperature: SiteTemperature | None) -> xr.Dataset:
@@ -87,7 +101,7 @@ class Layout:
         sites, axis = self.sites, months_of((year_of(record.months[0]), year_of(record.months[-1])))
         dataset = cf.time_axis(axis).merge(cf.site_axes(sites)).merge(cf.region_axes(self.regions))
         dataset.coords["realization"] = cf.realizations(1)
-        fields = {"pr": (record, cf.PRECIPITATION), "tas": (temperature, cf.TEMPERATURE)}
+        fields = {PRECIPITATION: (record, cf.PRECIPITATION), TEMPERATURE: (temperature, cf.TEMPERATURE)}
         for name, (source, attrs) in fields.items():
             if source is not None:
                 values = on_time_axis(source.values, source.months, axis)[None]

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from downscaler.workflow.reading.observations import read_sites
 from scipy import stats
 
 import downscaler
@@ -11,7 +12,6 @@ from downscaler.inputs.gauges.gauge_values import read_yearly
 from downscaler.inputs.target import read_target
 from downscaler.model.gp.spatial import GaugeGP
 from downscaler.model.surfaces import SpatialGev, fit_surface
-from downscaler.workflow.reading.observations import read_sites
 from tests.helpers import grid_file
 
 

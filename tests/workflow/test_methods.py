@@ -13,8 +13,9 @@ import downscaler
 from downscaler.job import METHODS
 from downscaler.job.method import Entry
 from downscaler.model import methods
-from downscaler.workflow.reading.observations import read_sites
-from downscaler.workflow.reading.temperature import read_site_temperature
+from downscaler.stores import model_files
+from downscaler.workflow.commands.opening import opened
+from downscaler.workflow.reading.target import TargetReading, TemperatureReading
 from tests.helpers import QUIET, ROOT, cli, members, rewrite, scaled
 
 SHORT = {"periods.train": [2000, 2009]}
@@ -229,9 +230,8 @@ def test_a_gauge_whose_whole_record_lies_in_one_block_of_years(job):
 
 
 def test_temperature_moves_with_a_gauges_height(world):
-    job = downscaler.load_job(world, settings=gauges(world))
-    sites = read_sites(job)[0].sites
-    low, high = (
-        read_site_temperature(job, replace(sites, elevation=sites.elevation + rise)).values for rise in (0, 1000)
-    )
+    with opened(world, None, settings=gauges(world), **QUIET) as (job, workplace):
+        sites = TargetReading.of(job).build(workplace).record.sites
+        raised = (replace(sites, elevation=sites.elevation + rise) for rise in (0, 1000))
+        low, high = (TemperatureReading.of(job, each).build(workplace).at_sites.values for each in raised)
     np.testing.assert_allclose(low - high, 6.5)

@@ -13,15 +13,9 @@ from contextlib import ExitStack, suppress
 import numpy as np
 import psutil
 import pytest
-import threadpoolctl
 
 import downscaler
-from downscaler.core.errors import RunError
-from downscaler.workflow.fingerprints import code_version
-from downscaler.workflow.running import tasks
-from downscaler.workflow.running import workers as workers_module
-from downscaler.workflow.running.progress import Progress
-from tests.helpers import BIN, QUIET, browser, cli, free_port, members, started, wait_until
+from tests.helpers import BIN, QUIET, browser, cli, free_port, members, scheduler, started, wait_until, worker
 
 KILLS = int(os.environ.get("DOWNSCALER_KILLS", "4"))
 MANY = {"ensemble.draws": 400}
@@ -103,17 +97,10 @@ def test_one_worker_or_two_from_a_plain_script(small_world, small_run, tmp_path)
 def test_kill_9_at_random_moments(small_world, many_members, trained):
     """Each kill comes at a random time after a random stage, so that they spread over the whole run."""
     rng = random.Random(0)
-    stages = [
-        "Reading observations",
-        "Reading GCM runs",
-        "Preparing runs",
-        "Preparing runs",
-        "Drawing members",
-        "Pooling extremes",
-    ]
+    moments = ["Preparing runs: done", "Preparing runs: done", "Drawing members: done", "stores: done", "dashboard"]
     for number in range(KILLS):
         with job_process(small_world, trained, "--set", "ensemble.draws=400") as process:
-            log_until(process, stages[(number + 2) % len(stages)] + ": done")
+            log_until(process, moments[number % len(moments)])
             time.sleep(rng.uniform(0, 1.5))
             children = family(process) if process.poll() is None else []
             process.kill()
@@ -175,29 +162,6 @@ def test_jobs_side_by_side_share_one_training(small_world, small_run, tmp_path):
     }
 
 
-def scheduler(port):
-    return started(
-        BIN / "dask", "scheduler", "--host", "127.0.0.1", "--port", port, "--dashboard-address", "127.0.0.1:0"
-    )
-
-
-def worker(port, **options):
-    return started(
-        BIN / "dask",
-        "worker",
-        f"127.0.0.1:{port}",
-        "--no-nanny",
-        "--nthreads",
-        2,
-        "--host",
-        "127.0.0.1",
-        "--no-dashboard",
-        "--dashboard-address",
-        "127.0.0.1:0",
-        **options,
-    )
-
-
 def test_workers_come_and_go_and_then_the_scheduler_is_lost(small_world, many_members, trained):
     port = free_port()
     joining = ("--set", "ensemble.draws=400", "--scheduler", f"127.0.0.1:{port}")
@@ -218,32 +182,12 @@ def test_workers_come_and_go_and_then_the_scheduler_is_lost(small_world, many_me
     np.testing.assert_array_equal(members(result), members(many_members))
 
 
-def test_fits_prefer_gpu_workers_and_nothing_waits_for_ever(monkeypatch):
-    """The workers have no real GPU, so their devices are stated."""
-    port = free_port()
-    monkeypatch.setattr(workers_module, "PATIENCE", 1)
-    with scheduler(port), workers_module.Workers(Progress("none"), scheduler=f"127.0.0.1:{port}") as workers:
-
-        def addresses(fitting):
-            import distributed
-
-            return set(workers.map("where", fitting=fitting)(lambda _: distributed.get_worker().address, range(2)))
-
-        with pytest.raises(RunError, match="no worker"):
-            addresses(True)
-        with worker(port), worker(port):
-            wait_until(lambda: len(workers._client.nthreads()) == 2)
-            assert addresses(True)  # with no GPU anywhere
-            with_gpu, without = workers.devices
-            workers.devices[with_gpu] = "GPU 0"
-            assert (addresses(True), addresses(False)) == ({with_gpu}, {without})
-
-
 def test_each_gpu_belongs_to_one_local_worker(monkeypatch):
     from downscaler.workflow.running.cluster import local_client
 
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
     with local_client(3, "127.0.0.1:0") as client:
+        client.wait_for_workers(3)
         assert sorted(client.run(lambda: os.environ["CUDA_VISIBLE_DEVICES"]).values()) == ["", "3", "5"]
 
 
@@ -275,29 +219,11 @@ def test_the_dashboard_in_a_browser_during_a_run(small_world, trained, tmp_path)
         names = (
             "window.Bokeh?.documents[0] && [...Bokeh.documents[0].all_models].flatMap(m => [...(m.data?.name ?? [])])"
         )
-        page.wait_for_function(f"({names})?.includes('draw Generated-A')", timeout=90_000)
+        page.wait_for_function(f"({names})?.includes('draw 1 Generated A')", timeout=90_000)
         page.close()
         process.stderr.read()
         assert process.wait() == 0
-    assert "draw Generated-B" in (tmp_path / "dask.html").read_text()
-
-
-def test_a_short_stage_uses_every_worker():
-    def whose(_):
-        return os.getpid()
-
-    with workers_module.Workers(Progress("none"), count=2, dashboard="127.0.0.1:0") as workers:
-        assert all(len(set(workers.map("short")(whose, range(2)))) == 2 for _ in range(5))
-
-
-def test_a_task_that_ends_leaves_its_neighbour_on_one_thread():
-    def threads():
-        return {pool["num_threads"] for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"}
-
-    with threadpoolctl.threadpool_limits(2):
-        assert threads() == {2}
-        tasks.perform(abs, 0, code_version())
-        assert threads() == {1}
+    assert "draw 2 Generated B" in (tmp_path / "dask.html").read_text()
 
 
 def test_errors_are_json_too_under_log_json(tmp_path):

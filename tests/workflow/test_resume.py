@@ -11,11 +11,7 @@ import xarray as xr
 
 import downscaler
 from downscaler import InputError
-from tests.helpers import QUIET, cli, gcm_file, members, rewrite, scaled
-
-
-def stages(output):
-    return set(json.loads(max((output / "logs").iterdir()).read_text())["stages"])
+from tests.helpers import QUIET, cli, gcm_file, members, rewrite, scaled, stages_done
 
 
 def test_each_change_redoes_only_its_own_work(job, small_run):
@@ -25,8 +21,9 @@ def test_each_change_redoes_only_its_own_work(job, small_run):
     np.testing.assert_array_equal(first, members(small_run)[3:])
 
     assert downscaler.run(job, settings=only_b).up_to_date
-    assert stages(output) == set()
-    assert downscaler.status(job)["ssp585"].state == "out of date"
+    assert stages_done(output) == set()
+    state = downscaler.status(job)["ssp585"]
+    assert (state.state, state.why.split("; ")[0]) == ("out of date", "runs.Generated-A r1i1p1f1 is new")
 
     assert downscaler.run(job, **QUIET).summary["newly_drawn"] == 3
     assert {state.state for state in downscaler.status(job).values()} == {"up to date"}
@@ -51,12 +48,13 @@ def test_each_change_redoes_only_its_own_work(job, small_run):
 
     fields = len(list((output / ".downscaler/cache/fields").iterdir()))
     downscaler.run(job, scenario="ssp126", settings={"ensemble.draws": 4}, **QUIET)
-    assert not stages(output) & {"Training modal", "Evaluating modal"}
+    assert not stages_done(output) & {"Training modal", "Evaluating modal"}
     assert len(list((output / ".downscaler/cache/fields").iterdir())) == fields + 4  # no history again
     assert len(list((output / ".downscaler/versions/ssp585").iterdir())) == 2
 
     rewrite(job.parent / "era5/tp_monthly.nc", scaled("tp", 1.1))
-    assert downscaler.status(job)["model"].state == "out of date"
+    state = downscaler.status(job)["model"]
+    assert (state.state, state.why) == ("out of date", "observations changed")
 
 
 def test_a_months_values_do_not_depend_on_the_years_asked_for(small_world, small_run, tmp_path):

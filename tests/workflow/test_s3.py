@@ -11,7 +11,7 @@ import xarray as xr
 
 import downscaler
 from downscaler.stores import locks
-from downscaler.workflow.running import tasks
+from downscaler.workflow.running import worker_side
 from tests.helpers import QUIET, members
 
 
@@ -38,7 +38,7 @@ def test_remote_zarr_and_netcdf_with_dropped_connections(job, small_run, s3, tmp
 
 
 def test_results_on_s3_appear_at_once_despite_errors(small_world, small_run, s3, monkeypatch):
-    monkeypatch.setattr(tasks, "_FIRST_PAUSE", 0)
+    monkeypatch.setattr(worker_side, "PAUSE", 0)
     options = {"output": "s3://bucket/out", **QUIET}
 
     def published():

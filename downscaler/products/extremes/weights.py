@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from downscaler.core.calendars import calendar_month
-from downscaler.stats.bma import bma_weights
+from downscaler.stats.bma import precipitation_weights
 
 
 def model_weights(
@@ -31,12 +31,3 @@ def model_weights(
         quantiles.append(np.concatenate([np.quantile(values, at) for values, at in zip(by_month, levels, strict=True)]))
     weights = precipitation_weights(np.array(quantiles), np.concatenate(observed_by_month))
     return dict(zip(names, weights.tolist(), strict=True))
-
-
-def precipitation_weights(forecasts: NDArray, observed: NDArray) -> NDArray:
-    """Model averaging on cube roots, which are nearly Gaussian, with each model's mean scaled out.
-
-    `forecasts` are [model, sample] and `observed` [sample], both finite.
-    """
-    scaled = forecasts * observed.mean() / forecasts.mean(axis=1, keepdims=True)
-    return bma_weights(np.cbrt(scaled), np.cbrt(observed))

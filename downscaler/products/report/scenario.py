@@ -1,9 +1,10 @@
 """One scenario's report.html."""
 
-from functools import partial
 from typing import Any
 
-from downscaler.core.tasks import Map
+from dask.delayed import Delayed
+
+from downscaler.core.tasks import Tasks
 from downscaler.core.words import counted
 from downscaler.products.report import charts, findings, maps, skill_charts
 from downscaler.products.report.data import Scenario
@@ -15,9 +16,15 @@ _OF_SERIES = (charts.fan_chart, charts.cycle_and_boxes)
 _OF_SKILL = (skill_charts.accuracy, skill_charts.calibration)
 
 
-def write_report(folder: Folder, skill: dict[str, Any], map_: Map) -> None:
-    groups = (_OF_STORES, _OF_SERIES + _OF_SKILL)
-    drawn = {name: image for part in map_(partial(_pictures, folder, skill), groups) for name, image in part.items()}
+def report_page(folder: Folder, skill: dict[str, Any], tasks: Tasks) -> Delayed:
+    """A task for the page's HTML."""
+    shared = tasks.shared(skill)
+    pictures = [tasks(_pictures, folder, shared, group, kind="write") for group in (_OF_STORES, _OF_SERIES + _OF_SKILL)]
+    return tasks(_page, folder, shared, pictures, kind="write")
+
+
+def _page(folder: Folder, skill: dict[str, Any], pictures: list[dict[str, Picture]]) -> bytes:
+    drawn = {name: image for part in pictures for name, image in part.items()}
     data = Scenario(folder)
     attrs, series = data.extremes.attrs, data.series
     sections: dict[str, list[Any]] = {
@@ -42,9 +49,7 @@ def write_report(folder: Folder, skill: dict[str, Any], map_: Map) -> None:
         f"{counted(series.sizes['run'], 'run')} of {counted(len(data['source_id']), 'climate model')} · "
         f"{attrs['source']} · {attrs['history'][:10]}"
     )
-    folder["report.html"] = render(
-        f"Monthly precipitation under {attrs['scenario']}", subtitle, sections, attrs.get("generated")
-    )
+    return render(f"Monthly precipitation under {attrs['scenario']}", subtitle, sections, attrs.get("generated"))
 
 
 def _pictures(folder: Folder, skill: dict[str, Any], group: tuple) -> dict[str, Picture]:

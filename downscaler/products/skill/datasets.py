@@ -24,10 +24,9 @@ _MAPS = {
 }
 
 
-def hindcast_dataset(sites: Sites, array: MemberArray, months: NDArray, draws: int) -> xr.Dataset:
-    dataset = cf.time_axis(months).merge(cf.site_axes(sites)).assign_coords(realization=cf.realizations(draws))
-    dims = ("realization", "time", *sites.dims)
-    dataset["pr"] = array.placeholder(draws, dims, cf.PRECIPITATION | {"grid_mapping": "crs"})
+def hindcast_dataset(sites: Sites, array: MemberArray, months: NDArray) -> xr.Dataset:
+    dataset = cf.time_axis(months).merge(cf.site_axes(sites)).assign_coords(realization=cf.realizations(array.shape[0]))
+    dataset[array.name] = array.placeholder(cf.PRECIPITATION | {"grid_mapping": "crs"})
     return dataset.assign_attrs(title="Monthly precipitation predicted from the reanalysis for held-out years")
 
 

@@ -34,11 +34,9 @@ class Hindcast:
     climatology: xr.Dataset
 
 
-def hindcast(folds: Sequence[Fold], months: NDArray, draws: int, seed: int) -> Hindcast | None:
-    """Of those of `months` that have observations; None if none has."""
+def hindcast(folds: Sequence[Fold], months: NDArray, draws: int, seed: int) -> Hindcast:
+    """Of those of `months` that the folds hold out."""
     parts = [_of_fold(f, keep, draws, seed) for f in folds if (keep := np.isin(f.held_out.months, months)).any()]
-    if not parts:
-        return None
     forecast, climatology = (
         xr.concat([getattr(p, name) for p in parts], "time") for name in ("forecast", "climatology")
     )

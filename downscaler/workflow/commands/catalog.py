@@ -8,14 +8,14 @@ from downscaler.core.errors import InputError
 from downscaler.inputs.catalog.opening import catalog_text, scan_folder
 from downscaler.inputs.catalog.runs import Selection
 from downscaler.inputs.files import filesystem, is_remote
+from downscaler.workflow.commands.opening import JobLike, Options, opened
 from downscaler.workflow.reading.candidates import search
-from downscaler.workflow.session import JobLike, Options, open_session
 
 
 def search_catalog(job: JobLike, **options: Unpack[Options]) -> Selection:
     """The runs that the catalog lists with all that the job needs, and what each other model lacks."""
-    with open_session(job, None, **options) as session:
-        return search(session.job, strict=False)
+    with opened(job, None, **options) as (job, _):
+        return search(job, strict=False)
 
 
 def build_catalog(folder: str | os.PathLike, to: str | os.PathLike | None = None) -> str:

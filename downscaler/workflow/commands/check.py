@@ -1,5 +1,6 @@
 """`check`: every problem in a job and its inputs, then the plan and its size."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Unpack
 
@@ -7,12 +8,15 @@ from downscaler.core.calendars import Years
 from downscaler.core.errors import Problems
 from downscaler.inputs.credits import is_generated
 from downscaler.inputs.files import filesystem, is_remote
-from downscaler.inputs.regions import read_regions
+from downscaler.workflow.commands.opening import JobLike, Options, opened, say_regridder
 from downscaler.workflow.reading.candidates import find_candidates
 from downscaler.workflow.reading.limits import ensemble_bytes, require_within_limits
+from downscaler.workflow.reading.observed import fitted_record, read_observed, read_target_data
 from downscaler.workflow.reading.plan import make_plan
-from downscaler.workflow.reading.temperature import site_temperature
-from downscaler.workflow.session import JobLike, Options, open_session
+from downscaler.workflow.reading.target import RegionReading
+from downscaler.workflow.stages.base import NotCurrentError, ensure
+from downscaler.workflow.stages.evaluation import EVALUATION
+from downscaler.workflow.stages.training import MODEL
 
 
 @dataclass(frozen=True)
@@ -32,33 +36,30 @@ class Checked:
 
 def check(job: JobLike, **options: Unpack[Options]) -> Checked:
     """Read and check all local inputs, and write nothing. Raises `InputError` with every problem."""
-    if not options.get("scheduler") and options.get("workers") is None:
-        options["workers"] = 0  # quicker than starting a cluster
-    with open_session(job, None, **options) as session:
+    with opened(job, None, **options) as (job, workplace):
         problems, record, candidates = Problems(), None, None
         with problems.collect():
-            session.results.require_writable(
-                ["model", "evaluation", *([session.job.gcms.scenario] if session.job.gcms else [])]
-            )
+            say_regridder(job, workplace)
         with problems.collect():
-            _ = session.model_fingerprint  # names every missing file
+            workplace.results.require_writable([MODEL, EVALUATION, *([job.gcms.scenario] if job.gcms else [])])
         with problems.collect():
-            record = session.target
-            regions = read_regions(session.job.region, record.sites)
-        with problems.collect():
-            credits = session.observations.credits
-        if session.job.gcms:
+            target = read_target_data(job, workplace)
+            record = fitted_record(job, target)
+            credits = record.credits
             with problems.collect():
-                candidates = find_candidates(session.job)
+                regions = ensure(RegionReading.of(job, record.sites), workplace)
+            with suppress(NotCurrentError):  # `mos` from remote runs
+                credits = read_observed(job, workplace, target).credits
+        if job.gcms:
+            with problems.collect():
+                candidates = find_candidates(job)
         if record is not None and candidates is not None:
             remote = tuple(run for run in candidates.selection.runs if any(map(is_remote, run.paths)))
             with problems.collect():
-                require_within_limits(session.job, record, len(candidates.selection.runs))
+                require_within_limits(job, record, len(candidates.selection.runs))
             with problems.collect():
                 local = tuple(run for run in candidates.selection.runs if run not in remote)
-                plan = make_plan(
-                    session, candidates, local, temperature=site_temperature(session, candidates) is not None
-                )
+                plan = make_plan(job, workplace, record, candidates, local)
         problems.raise_any()
         assert record is not None
         generated = is_generated(credits)
@@ -72,10 +73,10 @@ def check(job: JobLike, **options: Unpack[Options]) -> Checked:
             tuple(sorted(map(str, runs))),
             tuple(map(str, remote)),
             plan.left_out,
-            len(runs) * session.job.ensemble.draws,
-            session.job.years,
+            len(runs) * job.ensemble.draws,
+            job.years,
             sum(_size(path) for run in remote for path in run.paths if is_remote(path)),
-            ensemble_bytes(session.job, len(record.sites), len(runs)),
+            ensemble_bytes(job, len(record.sites), len(runs)),
             generated,
         )
 

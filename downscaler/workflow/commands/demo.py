@@ -6,9 +6,9 @@ from typing import Unpack
 
 from downscaler.core.errors import InputError
 from downscaler.sample.write import write_world
+from downscaler.workflow.commands.opening import Options
 from downscaler.workflow.commands.run import Projected, run
 from downscaler.workflow.running.progress import Progress
-from downscaler.workflow.session import Options
 
 _MARKER = "GENERATED.txt"
 _NOTE = "Everything in this folder is generated sample data from `downscaler demo`. None of it is real.\n"

@@ -8,8 +8,8 @@ from typing import Literal, Unpack, get_args
 from downscaler.core.errors import InputError
 from downscaler.core.words import suggest
 from downscaler.products import exports
+from downscaler.workflow.commands.opening import JobLike, Options, opened
 from downscaler.workflow.reading.candidates import gcms_of
-from downscaler.workflow.session import JobLike, Options, open_session
 
 Kind = Literal["members", "series", "change-factors", "subset"]
 DEFAULT_SUBSET = 5
@@ -38,9 +38,9 @@ def export(
     for given, known in ((what, get_args(Kind)), (units, get_args(exports.Units))):
         if given not in known:
             raise InputError(f"Cannot export '{given}'. {suggest(given, known)}")
-    with open_session(job, None, **options) as session:
-        scenario = gcms_of(session.job).scenario
-        version, root = session.published(scenario, *_STORES_READ[what]), session.results.root
+    with opened(job, None, **options) as (job, workplace):
+        scenario = gcms_of(job).scenario
+        version, root = workplace.published(scenario, *_STORES_READ[what]), workplace.results.root
         folder, count = version.folder, version.summary["members"]
         target = Path(to or Path(root.path() if root.is_local else ".", "export", scenario))
         if what == "change-factors":

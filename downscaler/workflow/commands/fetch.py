@@ -21,7 +21,7 @@ from downscaler.inputs.target import read_target
 from downscaler.job import Job
 from downscaler.model.predictors.sources import sources_of
 from downscaler.stores.folder import Folder, whole_file
-from downscaler.workflow.session import JobLike, Options, open_session
+from downscaler.workflow.commands.opening import JobLike, Options, opened
 
 _RECORD = ".fetched.json"  # beside the files: the request that each answers
 _YEARS_PER_FILE = 10
@@ -37,13 +37,13 @@ class Download:
 
 def fetch_era5(job: JobLike, *, dry_run: bool = False, **options: Unpack[Options]) -> list[Download]:
     """Returns the downloads that were made, or would be. Finished ones are not made again."""
-    with open_session(job, None, **options) as session:
-        wanted = [download for download in downloads_for(session.job) if not _is_done(download)]
+    with opened(job, None, **options) as (job, workplace):
+        wanted = [download for download in downloads_for(job) if not _is_done(download)]
         if wanted and not dry_run:
             retrieve = _connect()
-            with session.progress.stage("Fetching ERA5", len(wanted)) as advance:
+            with workplace.progress.stage("Fetching ERA5", len(wanted)) as advance:
                 for download in wanted:
-                    session.progress.say(f"Requesting {download.path.name}")
+                    workplace.progress.say(f"Requesting {download.path.name}")
                     _fetch(retrieve, download)
                     advance(1)
         return wanted

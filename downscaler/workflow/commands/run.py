@@ -1,21 +1,20 @@
 """`run`: whatever is not yet done, through to a scenario's stores and report."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Unpack
 
 from downscaler.core.errors import Problems
-from downscaler.inputs.regions import read_regions
-from downscaler.stores.publishing import Version
-from downscaler.workflow.commands.evaluate import ensure_evaluation, evaluation_fingerprint
-from downscaler.workflow.commands.train import ensure_model
-from downscaler.workflow.fingerprints import fingerprint, signatures
-from downscaler.workflow.projecting.project import project
-from downscaler.workflow.reading.candidates import Candidates, find_candidates, gcms_of
-from downscaler.workflow.reading.input_files import with_sidecars
-from downscaler.workflow.reading.limits import require_within_limits
-from downscaler.workflow.reading.plan import make_plan
-from downscaler.workflow.reading.temperature import site_temperature
-from downscaler.workflow.session import JobLike, Options, Session, open_session
+from downscaler.stores.folder import Folder
+from downscaler.workflow.commands.opening import JobLike, Options, opened
+from downscaler.workflow.main_job import evaluation_of, read_scenario, report_of
+from downscaler.workflow.projecting.scenario import Scenario
+from downscaler.workflow.reading.candidates import find_candidates, gcms_of
+from downscaler.workflow.reading.observed import read_observed
+from downscaler.workflow.stages.base import ensure
+from downscaler.workflow.stages.evaluation import EVALUATION
+from downscaler.workflow.stages.keys import Input
+from downscaler.workflow.stages.training import MODEL, Training
 
 
 @dataclass(frozen=True)
@@ -39,63 +38,28 @@ class Projected:
 
 def run(job: JobLike, **options: Unpack[Options]) -> Projected:
     """Train, evaluate and project the job's scenario, reusing all that is still valid."""
-    with open_session(job, "run", **options) as session:
-        scenario, results = gcms_of(session.job).scenario, session.results
-        results.require_writable(["model", "evaluation", scenario])
+    with opened(job, "run", **options) as (job, workplace):
+        name, results = gcms_of(job).scenario, workplace.results
+        results.require_writable([MODEL, EVALUATION, name])
+        # Everything that can be refused is read before anything is fitted.
         problems = Problems()
         with problems.collect():
-            _ = session.model_fingerprint
+            observed = Input.of(read_observed(job, workplace))
         with problems.collect():
-            candidates = find_candidates(session.job)
+            candidates = find_candidates(job)
         problems.raise_any()
-        with session.lock(scenario):
-            version = finished(session, candidates)
-            summary = (version or _bring_up_to_date(session, candidates)).summary
-            with results.lock("catalog"):  # the folder may have moved, or the last job died just before this
-                results.write_catalog({})
-        return Projected(results.location(scenario).url, summary, up_to_date=version is not None)
+        regions, plan = read_scenario(job, workplace, observed.value, candidates)
+        for run_name, why in plan.left_out.items():
+            workplace.progress.say(f"Left out: {run_name} {why}", left_out=run_name)
 
+        evaluation = workplace.workers.alongside(partial(ensure, evaluation_of(job, workplace, observed), workplace))
+        scenario = Scenario.of(job, ensure(Training.of(job, observed), workplace), observed.value, regions, plan)
 
-def finished(session: Session, candidates: Candidates) -> Version | None:
-    model = session.current("model", session.model_fingerprint)
-    evaluation = session.current("evaluation", evaluation_fingerprint(session))
-    if model is None or evaluation is None:
-        return None
-    return session.current(candidates.gcms.scenario, _fingerprint(session, candidates, model, evaluation))
+        def add_report(folder: Folder) -> None:
+            ensure(report_of(scenario, folder, evaluation.result()), workplace)
 
-
-def _fingerprint(session: Session, candidates: Candidates, model: Version, evaluation: Version) -> str:
-    job = session.job
-    outlines = signatures(with_sidecars(job.region.subbasins)) if job.region.subbasins else None
-    settings = job.model_dump(exclude={"output"})
-    inputs = (session.model_fingerprint, candidates.selection, candidates.signatures, outlines)
-    return fingerprint(settings, inputs, content_of(model), evaluation.manifest["fingerprint"], evaluation.summary)
-
-
-def content_of(model: Version) -> list[int]:
-    """A model that is trained again to the same arrays keeps the members drawn from it."""
-    return [crc for name, (_, crc) in sorted(model.manifest["files"].items()) if name.endswith((".npz", ".nc"))]
-
-
-def _bring_up_to_date(session: Session, candidates: Candidates) -> Version:
-    """Everything that can be refused is read before anything is fitted."""
-    record = session.observations.target
-    regions = read_regions(session.job.region, record.sites)
-    require_within_limits(session.job, record, len(candidates.selection.runs))
-    temperature = site_temperature(session, candidates)
-    plan = make_plan(session, candidates, candidates.selection.runs, temperature=temperature is not None)
-    for name, why in plan.left_out.items():
-        session.progress.say(f"Left out: {name} {why}", left_out=name)
-    model = ensure_model(session)
-    evaluation = ensure_evaluation(session, None, any_folds=True)
-    wanted = _fingerprint(session, candidates, model, evaluation)
-    return session.current(candidates.gcms.scenario, wanted) or project(
-        session,
-        plan,
-        regions,
-        temperature,
-        model=model,
-        model_key=fingerprint(content_of(model), session.job.method, session.job.change),
-        evaluation=evaluation,
-        wanted=wanted,
-    )
+        version = ensure(replace(scenario, add_report=add_report), workplace)
+        add_report(version.folder)
+        with results.lock("catalog"):  # the folder may have moved, or the last job died just before this
+            results.write_catalog({})
+        return Projected(results.location(name).url, version.summary, up_to_date=not workplace.made)

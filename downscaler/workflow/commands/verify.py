@@ -4,18 +4,20 @@ from contextlib import suppress
 from typing import Unpack
 
 from downscaler.core.errors import InputError
-from downscaler.stores.publishing import MANIFEST
-from downscaler.workflow.session import JobLike, Options, open_session
+from downscaler.stores.versions import MANIFEST
+from downscaler.workflow.commands.opening import JobLike, Options, opened
 
 
 def verify(job: JobLike, **options: Unpack[Options]) -> dict[str, list[str]]:
     """Read every published file. Returns the missing or altered ones by result; `run` repairs them."""
-    with open_session(job, None, **options) as session:
-        results, damage = session.results, {}
+    with opened(job, None, **options) as (_, workplace):
+        results, damage = workplace.results, {}
         for name in results.names():
             version = results.published(name)
-            with session.progress.stage(f"Verifying {name}"):
-                damage[name] = version.damaged(read_all=True) if version else [MANIFEST]
+            with workplace.progress.stage(f"Verifying {name}"):
+                damage[name] = (
+                    version.damaged(read_all=True) + version.damaged_annexes(read_all=True) if version else [MANIFEST]
+                )
             if version and damage[name]:
                 with suppress(OSError):  # a reader may have no right to write
                     version.note_damage(damage[name])

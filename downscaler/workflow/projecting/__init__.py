@@ -1,1 +1,1 @@
-"""One scenario, stage by stage: `project` calls the others in order."""
+"""A scenario's stages: thresholds, preparing runs, drawing, pooling and the stores."""

@@ -3,12 +3,14 @@
 import json
 from typing import Any
 
-from downscaler.inputs.credits import merged
-from downscaler.model.temperature import SiteTemperature
+from downscaler.grids.weights import regridder_for
+from downscaler.inputs.credits import Credits, merged
+from downscaler.inputs.target import Record
+from downscaler.job import Job
+from downscaler.model.observations import Observed
 from downscaler.stores import cf
 from downscaler.workflow.reading.candidates import gcms_of
 from downscaler.workflow.reading.plan import Plan
-from downscaler.workflow.session import Session
 
 CHANGE_NOTES = {
     "gcm": "The slow change in each season's mean and relative spread is imposed from the driving "
@@ -18,20 +20,22 @@ CHANGE_NOTES = {
 }
 
 
-def scenario_attributes(session: Session, plan: Plan, temperature: SiteTemperature | None) -> dict[str, Any]:
-    job = session.job
-    credits = session.observations.credits | (temperature.credits if temperature else {})
-    credits |= merged(item.credits for item in plan.runs)
-    attrs = cf.provenance(job, credits, session.regridder) | {
+def scenario_credits(observed: Observed, plan: Plan) -> Credits:
+    of_temperature = plan.temperature.credits if plan.temperature else {}
+    return observed.credits | of_temperature | merged(item.verdict.credits for item in plan.runs)
+
+
+def scenario_attributes(job: Job, observed: Observed, record: Record, plan: Plan) -> dict[str, Any]:
+    attrs = cf.provenance(job, scenario_credits(observed, plan), regridder_for(job.reanalysis)) | {
         "scenario": gcms_of(job).scenario,
         "change": job.change,
         "change_note": CHANGE_NOTES[job.change],
         "reference_period": "{}-{}".format(*job.periods.present),
-        "target": cf.without_secrets(json.dumps(list(session.observations.target.credits))),
+        "target": cf.without_secrets(json.dumps(list(record.credits))),
         "left_out": cf.without_secrets(json.dumps(plan.left_out)),
     }
-    if stand_ins := [item for item in plan.runs if item.reference != job.periods.present]:
+    if stand_ins := [item for item in plan.runs if item.verdict.reference != job.periods.present]:
         attrs["reference_note"] = "{}-{} stands in for {}, which these runs do not cover: {}.".format(
-            *stand_ins[0].reference, attrs["reference_period"], ", ".join(str(item.run) for item in stand_ins)
+            *stand_ins[0].verdict.reference, attrs["reference_period"], ", ".join(str(item.run) for item in stand_ins)
         )
     return attrs

@@ -1,24 +1,26 @@
 """Preparing each run: its features, its tie to the present day and its temperature."""
 
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
 from downscaler.core.arrays import Array
-from downscaler.core.calendars import calendar_month, within
-from downscaler.core.randomness import stream
+from downscaler.core.calendars import Years, calendar_month, within
+from downscaler.core.errors import RunError
+from downscaler.core.randomness import Key, stream
 from downscaler.model.change import Adjustment, fit_adjustment
 from downscaler.model.members import Sampler
 from downscaler.model.predictors.features import Features
 from downscaler.model.temperature import run_temperature
-from downscaler.products.extremes.weights import model_weights
-from downscaler.stats.groups import area_mean
-from downscaler.stores.cache import cached
-from downscaler.workflow.projecting.projection import Chunks, Projection
-from downscaler.workflow.reading.candidates import gcms_of
-from downscaler.workflow.session import Session
+from downscaler.model.trained import Model
+from downscaler.stores.folder import Folder
+from downscaler.stores.member_array import Chunks
+from downscaler.stores.scenario import Layout
+from downscaler.workflow.reading.gcm_runs import RunReader, spanning
+from downscaler.workflow.stages.base import NUMERICS, Cached, ensure
+from downscaler.workflow.stages.keys import Input, digest
+from downscaler.workflow.workplace import Workplace
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,29 @@ class Prepared:
     features: Features
     adjustment: Adjustment
     own_pr: Array  # [month, cell], the run's own
+
+
+@dataclass(frozen=True)
+class Preparation(Cached[Prepared]):
+    version, kind, libraries = 1, Prepared, NUMERICS
+
+    model: Input[Model]
+    run: Input[RunReader]  # keyed on the values that it reads
+    random_key: Key
+    scenario: str = field(compare=False)  # whose cache holds it
+
+    @property
+    def slot(self) -> str:
+        return f"cache/{self.scenario}/{self.key}/prepared"
+
+    def build(self, workplace: Workplace) -> Prepared:
+        model, fields = self.model.value, self.run.value.read(workplace)
+        if digest(fields) != self.run.digest:
+            raise RunError(f"The files of {self.run.value.name} changed while the job was running. Run it again.")
+        features = model.features.of_gcm(fields.predictors, fields.reference, stream(*self.random_key, "unresolved"))
+        fitted = np.isin(calendar_month(features.months), model.calendar_months)
+        features, own_pr = features.during(fitted), fields.pr.values[fitted][:, model.cells[0]]
+        return Prepared(features, fit_adjustment(model, features, own_pr, fields.reference), own_pr)
 
 
 @dataclass(frozen=True)
@@ -37,55 +62,54 @@ class RunSeries:
     chunks: Chunks
 
 
-def _prepare(projection: Projection, run: int) -> RunSeries:
-    prepared, layout, reference = _prepared(projection, run), projection.layout, projection.layout.runs[run].reference
-    features = prepared.features
-    over_basin = prepared.own_pr @ np.bincount(projection.model.cells[1], layout.regions.basin)
-    drawn = within(features.months, projection.years(run))
-    extrapolated = features.beyond(projection.model.features.limits)
-    series = RunSeries(features.months[drawn], over_basin[drawn], extrapolated[drawn], None, {})
-    if projection.normal_temperature is None:
-        return series
-    coarse = projection.reader.temperature(projection.runs[run], reference)
-    tas = run_temperature(projection.model, projection.normal_temperature, coarse, reference, layout.months)
-    chunks = layout.tas.write(projection.folder, run, layout.sites.to_frame(tas))
-    return replace(series, tas=layout.regions.mean(tas), chunks=chunks)
+@dataclass(frozen=True)
+class Ensemble:
+    """What a scenario's members are drawn from, and where they go."""
 
+    preparations: tuple[Preparation, ...]  # by run
+    layout: Layout
+    horizons: tuple[Years, ...]
+    normal_temperature: NDArray | None  # [12, site]
+    folder: Folder
+    workplace: Workplace
 
-def _prepared(projection: Projection, run: int) -> Prepared:
-    def prepare() -> Prepared:
-        model, fields = projection.model, projection.reader.read(projection.runs[run])
-        rng = stream(*projection.random_key(run), "unresolved")
-        features = model.features.of_gcm(fields.predictors, fields.reference, rng)
-        held = np.isin(calendar_month(features.months), model.calendar_months)
-        features, own_pr = features.during(held), fields.pr.values[held][:, model.cells[0]]
-        adjustment = fit_adjustment(model, features, own_pr, fields.reference)
-        return Prepared(features, adjustment, own_pr)
+    @property
+    def model(self) -> Model:
+        return self.preparations[0].model.value
 
-    return cached(projection.work, f"{projection.run_keys[run]}/prepared", Prepared, prepare)
+    @property
+    def scenario(self) -> str:
+        return self.preparations[0].scenario
 
+    def periods(self, run: int) -> list[Years]:
+        return [self.layout.runs[run].reference, *self.horizons]
 
-def sampler_of(projection: Projection, run: int) -> Sampler:
-    prepared = _prepared(projection, run)
-    features = prepared.features
-    wanted = within(features.months, projection.years(run))
-    return prepared.adjustment.sampler(projection.model, features.during(wanted))
+    def years(self, run: int) -> Years:
+        """Those that are drawn: the ensemble's, and any more that the extremes need."""
+        return spanning(self.layout.years, *self.periods(run))
 
+    def create_arrays(self) -> None:
+        layout = self.layout
+        for array in (layout.pr, layout.region_pr, *([] if self.normal_temperature is None else [layout.tas])):
+            array.create(self.folder)
 
-def prepare_runs(session: Session, projection: Projection) -> tuple[Projection, list[RunSeries]]:
-    """The projection comes back with its models' weights."""
-    runs, record = projection.layout.runs, session.observations.target
-    with session.progress.stage("Preparing runs", len(runs)) as advance:
-        names = [f"prepare {run.source_id}" for run in runs]
-        series = session.workers.gather(
-            partial(_prepare, projection), range(len(runs)), names, on_done=lambda _: advance(1)
-        )
-    present = record.during(within(record.months, session.job.periods.present))
-    weights = model_weights(
-        gcms_of(session.job).weights,
-        [run.source_id for run in runs],
-        [s.own_pr[within(s.months, run.reference)] for run, s in zip(runs, series, strict=True)],
-        area_mean(present.values, projection.layout.regions.basin),
-        present.months,
-    )
-    return replace(projection, layout=replace(projection.layout, model_weights=weights)), series
+    def prepare(self, run: int, _arrays: None) -> RunSeries:
+        prepared, layout = ensure(self.preparations[run], self.workplace), self.layout
+        features, reference = prepared.features, layout.runs[run].reference
+        over_basin = prepared.own_pr @ np.bincount(self.model.cells[1], layout.regions.basin)
+        drawn = within(features.months, self.years(run))
+        extrapolated = features.beyond(self.model.features.limits)
+        in_regions, chunks = None, {}
+        if self.normal_temperature is not None:
+            coarse = self.preparations[run].run.value.temperature(reference, self.workplace)
+            tas = run_temperature(self.model, self.normal_temperature, coarse, reference, layout.months)
+            in_regions, chunks = (
+                layout.regions.mean(tas),
+                layout.tas.open(self.folder).write(run, layout.sites.to_frame(tas)),
+            )
+        return RunSeries(features.months[drawn], over_basin[drawn], extrapolated[drawn], in_regions, chunks)
+
+    def sampler(self, run: int) -> Sampler:
+        prepared = ensure(self.preparations[run], self.workplace)
+        features = prepared.features
+        return prepared.adjustment.sampler(self.model, features.during(within(features.months, self.years(run))))

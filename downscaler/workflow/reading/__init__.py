@@ -1,1 +1,1 @@
-"""A job's inputs, read, checked and put on the coarse grid."""
+"""The stages that read a job's inputs, check them and put them on the coarse grid."""

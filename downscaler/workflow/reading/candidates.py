@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from downscaler import job
 from downscaler.core.errors import InputError
-from downscaler.core.variables import DERIVED_FROM
+from downscaler.core.variables import DERIVED_FROM, PRECIPITATION, TEMPERATURE
 from downscaler.inputs.catalog.opening import open_catalog
 from downscaler.inputs.catalog.runs import Selection, holds, require_runs, select_runs
 from downscaler.inputs.indices import is_index_file
 from downscaler.model.predictors.sources import INDEX_SOURCES
-from downscaler.workflow.fingerprints import signatures
+from downscaler.workflow.stages.keys import signatures
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Candidates:
 
     @property
     def have_temperature(self) -> bool:
-        return all(holds(files, "tas") for run in self.selection.runs for files in run.files.values())
+        return all(holds(files, TEMPERATURE) for run in self.selection.runs for files in run.files.values())
 
 
 def gcms_of(job_: job.Job) -> job.Gcms:
@@ -37,14 +37,14 @@ def gcms_of(job_: job.Job) -> job.Gcms:
 
 def needed_variables(job_: job.Job) -> list[str]:
     names = (INDEX_SOURCES[p.index][0] if p.index else p.variable for p in job_.predictors)
-    return list(dict.fromkeys(["pr", *filter(None, names)]))
+    return list(dict.fromkeys([PRECIPITATION, *filter(None, names)]))
 
 
 def search(job_: job.Job, *, strict: bool = True) -> Selection:
     """Each run keeps only the files that the job reads."""
     gcms, needed = gcms_of(job_), needed_variables(job_)
     catalog = open_catalog(gcms.catalog)
-    selection = select_runs(catalog, gcms, needed, ["tas"] * job_.ensemble.temperature)
+    selection = select_runs(catalog, gcms, needed, [TEMPERATURE] * job_.ensemble.temperature)
     if strict:
         require_runs(selection, catalog, gcms)
     for run in selection.runs:

@@ -1,27 +1,29 @@
-"""Reading and checking GCM runs. Coarse fields are cached, so history is fetched only once."""
+"""Reading and checking a GCM run."""
 
+import dataclasses
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from downscaler.core.calendars import Years, calendar_month, describe, months_of, within, year_of
+from downscaler.core.calendars import Years, describe, months_of, within, year_of
 from downscaler.core.errors import InputError, Problems
-from downscaler.core.variables import DERIVED_FROM, LARGEST_PRECIPITATION_RATIO
+from downscaler.core.variables import DERIVED_FROM, LARGEST_PRECIPITATION_RATIO, PRECIPITATION, TEMPERATURE
+from downscaler.grids import weights
+from downscaler.grids.amounts import TargetAmount
 from downscaler.grids.coarse import CoarseGrid
-from downscaler.grids.regrid import CoarseField, coarsen, require_like_target
+from downscaler.grids.regrid import CoarseField
 from downscaler.inputs.catalog.runs import HISTORICAL, Run
 from downscaler.inputs.credits import Credits, merged
-from downscaler.inputs.gridded.derived import read_variable
-from downscaler.inputs.gridded.fields import list_paths
 from downscaler.inputs.gridded.request import Request
-from downscaler.inputs.target import Record
-from downscaler.job import Job
+from downscaler.job import Job, Predictor
 from downscaler.model.predictors.sources import Source, common_months, gather
-from downscaler.stats.groups import monthly_mean
-from downscaler.stores.cache import Cache, cached
-from downscaler.workflow.fingerprints import fingerprint
+from downscaler.workflow.reading.gcm_fields import FieldReading, Regridding
+from downscaler.workflow.reading.target import Files
+from downscaler.workflow.stages.base import Cached, ensure
+from downscaler.workflow.stages.keys import digest, files
+from downscaler.workflow.workplace import Workplace
 
 
 class IncompleteError(InputError):
@@ -43,63 +45,69 @@ class RunFields:
 
 @dataclass(frozen=True)
 class RunReader:
-    job: Job
-    normals: Record  # the target's monthly means, as one year
+    """A run's files, and what a job wants of them."""
+
+    name: str
+    files: dict[str, dict[str, Files]]  # by experiment, then variable
+    predictors: tuple[Predictor, ...]
     coarse_grid: CoarseGrid
     regridder: str
-    cache: Cache
-    signatures: dict[str, str]
+    target: TargetAmount
+    years: Years  # those of the ensemble and its horizons
+    present: Years
+    stand_in: Years | None  # for the present, if the run does not cover that
 
-    def read(self, run: Run) -> RunFields:
-        fields = self.fields(run)
-        reference = self._reference(fields)
-        months = self._unbroken(run, fields, reference)
+    @classmethod
+    def of(
+        cls, job: Job, run: Run, grid: CoarseGrid, target: TargetAmount, signatures: Mapping[str, str]
+    ) -> "RunReader":
+        held = {
+            experiment: {variable: files(paths, signatures) for variable, paths in variables.items()}
+            for experiment, variables in run.files.items()
+        }
+        predictors = tuple(predictor.anywhere for predictor in job.changing_predictors)
+        regridder, stand_in = weights.regridder_for(job.reanalysis), job.gcms.reference if job.gcms else None
+        years = spanning(job.years, *job.horizons)
+        return cls(str(run), held, predictors, grid, regridder, target, years, job.periods.present, stand_in)
+
+    def read(self, workplace: Workplace) -> RunFields:
+        fields = self.fields(workplace)
+        starts_late = common_months(fields).min(initial=10**6) > 12 * self.present[0]
+        reference = self.stand_in if self.stand_in and starts_late else self.present
+        months = self._unbroken(fields, reference)
         *predictors, pr = (field.at(months) for field in fields)
-        self._require_values(pr, "pr")
-        require_like_target(pr, self.normals, self.coarse_grid, reference)
+        self._require_values(pr, PRECIPITATION)
+        self.target.require_alike(pr, reference)
         return RunFields(reference, tuple(predictors), pr)
 
-    def fields(self, run: Run) -> list[CoarseField]:
+    def fields(self, workplace: Workplace) -> list[CoarseField]:
         """Each predictor's, then the run's own precipitation."""
-        problems, fields = Problems(), []
-        for predictor in self.job.predictors:
-            if not predictor.static:
-                with problems.collect():
-                    fields.append(gather(predictor, self.coarse_grid, lambda source: self.field(run, source)))
-        with problems.collect():
-            fields.append(self.field(run, Source("pr", None, self.coarse_grid)))
+        problems, fields, known = Problems(), [], {}
+
+        def read(source: Source) -> CoarseField:
+            if source not in known:
+                known[source] = self._field(source, workplace)
+            return known[source]
+
+        for predictor in (*self.predictors, Predictor(variable=PRECIPITATION)):
+            with problems.collect():
+                fields.append(gather(predictor, self.coarse_grid, read))
         problems.raise_any()
         return fields
 
-    def key_of(self, run: Run) -> str:
-        """Changes when anything that `read` returns may have."""
-        files = [
-            {
-                v: [self.signatures[p] for p in paths]
-                for v, paths in sorted(held.items())
-                if v != "tas" or self._uses_tas
-            }
-            for held in run.files.values()
-        ]
-        return fingerprint(files, self._years_to_read, self.regridder, self.coarse_grid, self.job.predictors)
-
-    @property
-    def _uses_tas(self) -> bool:
-        return any(predictor.variable == "tas" for predictor in self.job.predictors)
-
-    def temperature(self, run: Run, reference: Years) -> CoarseField:
-        tas = self.field(run, Source("tas", None, self.coarse_grid))
-        tas = tas.at(self._unbroken(run, [tas], reference))
-        self._require_values(tas, "tas")
+    def temperature(self, reference: Years, workplace: Workplace) -> CoarseField:
+        tas = self._field(Source(TEMPERATURE, None, self.coarse_grid), workplace)
+        tas = tas.at(self._unbroken([tas], reference))
+        self._require_values(tas, TEMPERATURE)
         return tas
 
-    def field(self, run: Run, source: Source) -> CoarseField:
+    def _field(self, source: Source, workplace: Workplace) -> CoarseField:
         """History, then the scenario, which wins where they overlap."""
-        *earlier, scenario = (self._experiment(files, source) for files in run.files.values())
+        *earlier, scenario = (ensure(self._regridding(experiment, source), workplace) for experiment in self.files)
         if not earlier:
             return scenario
         history = earlier[0].at(earlier[0].months[earlier[0].months < scenario.months[0]])
-        if source.variable == "pr" and len(history.months) >= 12 <= len(scenario.months):
+        if source.variable == PRECIPITATION and len(history.months) >= 12 <= len(scenario.months):
             ratio = np.nanmean(scenario.values[:240]) / np.nanmean(history.values[-240:])
             if not 2 / LARGEST_PRECIPITATION_RATIO < ratio < LARGEST_PRECIPITATION_RATIO / 2:
                 raise InputError(
@@ -109,64 +117,47 @@ class RunReader:
         months, values = np.r_[history.months, scenario.months], np.r_[history.values, scenario.values]
         return CoarseField(months, values, history.credits | scenario.credits)
 
-    def _experiment(self, files: dict[str, tuple[str, ...]], source: Source) -> CoarseField:
-        names = (source.variable,) if source.variable in files else DERIVED_FROM[source.variable]
-        paths = [path for name in names for path in files[name]]
-        request = Request(source.variable, source.level, source.grid.whole_cells, self._years_to_read)
+    def _regridding(self, experiment: str, source: Source) -> Regridding:
+        held = self.files[experiment]
+        names = (source.variable,) if source.variable in held else DERIVED_FROM[source.variable]
+        # Fixed spans, so that the smoothing, and with it a month's value, does not vary with the job's years.
+        first, last = spanning(self.years, self.present)
+        years = (1950 if first >= 1950 else 1750), (2100 if last <= 2100 else 2300)
+        request = Request(source.variable, source.level, source.grid.whole_cells, years)
+        reading = FieldReading(f"{self.name} {experiment}", request, {name: held[name] for name in names})
+        return Regridding(reading, source.grid, self.regridder)
 
-        def read() -> CoarseField:
-            field = read_variable(lambda name: files.get(name, ()), request)
-            if not len(field):
-                raise InputError(
-                    f"{list_paths(paths)}: {request} has no values in the job's box and years. Replace the file."
-                )
-            return coarsen(field, source.grid, self.regridder, quantity=str(request))
-
-        key = fingerprint(source, request.years, self.regridder, [self.signatures[path] for path in paths])
-        return cached(self.cache, f"fields/{key}", CoarseField, read)
-
-    @cached_property
-    def _years_to_read(self) -> Years:
-        """Fixed spans, so that the smoothing, and with it a month's value, does not vary with the job's years."""
-        first, last = drawn_years(self.job, self.job.periods.present)
-        return (1950 if first >= 1950 else 1750), (2100 if last <= 2100 else 2300)
-
-    def _reference(self, fields: list[CoarseField]) -> Years:
-        months, present = common_months(fields), self.job.periods.present
-        stand_in = self.job.gcms.reference if self.job.gcms else None
-        return stand_in if stand_in and months.min(initial=10**6) > 12 * present[0] else present
-
-    def _unbroken(self, run: Run, fields: list[CoarseField], reference: Years) -> NDArray:
-        first, last = drawn_years(self.job, reference)
-        for field in fields:
-            missing = np.setdiff1d(months_of((first, last)), field.months)
-            if len(missing):
-                raise self._lacking(run, field, missing, reference)
+    def _unbroken(self, fields: list[CoarseField], reference: Years) -> NDArray:
+        first, last = spanning(self.years, reference)
+        for each in fields:
+            if len(missing := np.setdiff1d(months_of((first, last)), each.months)):
+                raise self._lacking(each, missing, reference)
         years, counts = np.unique(year_of(common_months(fields)), return_counts=True)
         whole = years[counts == 12]
         stretches = np.split(whole, np.flatnonzero(np.diff(whole) > 1) + 1)
         stretch = next(years for years in stretches if first in years)
         return months_of((int(stretch[0]), int(stretch[-1])))
 
-    def _lacking(self, run: Run, field: CoarseField, missing: NDArray, reference: Years) -> InputError:
+    def _lacking(self, field: CoarseField, missing: NDArray, reference: Years) -> InputError:
         start, end = field.months[0], field.months[-1]
         if len(gaps := missing[(missing > start) & (missing < end)]):
             return InputError(
-                f"{field.where}: {run} has no values for {describe(gaps)}. Add or replace the files for those months."
+                f"{field.where}: {self.name} has no values for {describe(gaps)}. "
+                "Add or replace the files for those months."
             )
+        first_whole, last_whole = year_of(start + 11), year_of(end - 11)
         if missing[-1] > end:
-            remedy = f"Ending `ensemble.years` and `periods.horizons` by {(end + 1) // 12 - 1} admits it"
+            remedy = f"Ending `ensemble.years` and `periods.horizons` by {last_whole} admits it"
         elif within(missing, reference).any():
-            why = "" if HISTORICAL in run.files else "It has no historical part. "
-            year = -(-start // 12)
-            remedy = f"{why}`gcms.reference: [{year}, {year + 19}]`, with `ensemble.years` from {year}, admits it"
+            why = "" if HISTORICAL in self.files else "It has no historical part. "
+            stand_in = f"`gcms.reference: [{first_whole}, {first_whole + 19}]`"
+            remedy = f"{why}{stand_in}, with `ensemble.years` from {first_whole}, admits it"
         else:
-            remedy = f"Starting `ensemble.years` in {-(-start // 12)} admits it"
+            remedy = f"Starting `ensemble.years` in {first_whole} admits it"
         return IncompleteError(f"is incomplete: {field.where} lacks {describe(missing)}. {remedy}")
 
     def _require_values(self, field: CoarseField, variable: str) -> None:
-        sites = self.normals.sites
-        blank = np.isnan(field.values[:, np.unique(self.coarse_grid.cell_of(sites.lat, sites.lon))]).any(axis=1)
+        blank = np.isnan(field.values[:, self.target.cell_area > 0]).any(axis=1)
         if blank.any():
             raise InputError(
                 f"{field.where}: {variable} is missing over part of the basin in "
@@ -174,12 +165,49 @@ class RunReader:
             )
 
 
-def drawn_years(job: Job, reference: Years) -> Years:
-    """The ensemble's years, and any more that the extremes need."""
-    spans = [job.years, reference, *job.horizons]
+def spanning(*spans: Years) -> Years:
     return min(first for first, _ in spans), max(last for _, last in spans)
 
 
-def normals_of(record: Record) -> Record:
-    calendar = np.unique(calendar_month(record.months))
-    return replace(record, months=calendar, values=monthly_mean(record.values, record.months)[calendar])
+@dataclass(frozen=True)
+class Verdict:
+    """On a run whose files are sound. Later stages are keyed on the digests of its values."""
+
+    incomplete: str | None = None  # why it cannot serve the job
+    reference: Years = (0, 0)
+    fields: str = ""
+    temperature: str | None = None
+    no_temperature: str | None = dataclasses.field(default=None, compare=False)  # why not
+    credits: Credits = dataclasses.field(default_factory=dict, compare=False)
+
+
+@dataclass(frozen=True)
+class RunCheck(Cached[Verdict]):
+    version, kind = 1, Verdict
+
+    reader: RunReader
+    temperature: bool
+    reading_versions: tuple[int, int] = (FieldReading.version, Regridding.version)
+
+    @property
+    def slot(self) -> str:
+        """Not in the cache, so that a finished job stays finished without that."""
+        return f"checked/{digest([self.reader.name, list(self.reader.files)])}"
+
+    @property
+    def libraries(self) -> tuple[str, ...]:
+        return weights.LIBRARIES[self.reader.regridder]
+
+    def build(self, workplace: Workplace) -> Verdict:
+        try:
+            fields = self.reader.read(workplace)
+        except IncompleteError as error:
+            return Verdict(incomplete=" ".join(str(error).split()))
+        verdict = Verdict(None, fields.reference, digest(fields), credits=fields.credits)
+        if not self.temperature:
+            return verdict
+        try:
+            tas = self.reader.temperature(fields.reference, workplace)
+        except IncompleteError as error:
+            return replace(verdict, no_temperature=f"the tas of {self.reader.name} {error}")
+        return replace(verdict, temperature=digest(tas), credits=fields.credits | tas.credits)

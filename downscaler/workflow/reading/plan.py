@@ -3,60 +3,53 @@
 from dataclasses import dataclass
 from functools import partial
 
-from downscaler.core.calendars import Years
-from downscaler.core.errors import Problems
+from downscaler.core.errors import InputError, Problems
+from downscaler.grids.amounts import TargetAmount
 from downscaler.grids.coarse import coarse_grid_over
 from downscaler.inputs.catalog.runs import Run, Selection, require_any
-from downscaler.inputs.credits import Credits
+from downscaler.inputs.target import Record
+from downscaler.job import Job
+from downscaler.model.temperature import SiteTemperature
 from downscaler.workflow.reading.candidates import Candidates
-from downscaler.workflow.reading.gcm_runs import IncompleteError, RunReader, normals_of
-from downscaler.workflow.session import Session
+from downscaler.workflow.reading.gcm_runs import RunCheck, RunReader, Verdict
+from downscaler.workflow.reading.target import TemperatureReading
+from downscaler.workflow.running.workers import Phase
+from downscaler.workflow.stages.base import ensure
+from downscaler.workflow.workplace import Workplace
 
 
 @dataclass(frozen=True)
 class CheckedRun:
     run: Run
-    reference: Years
-    credits: Credits
-    temperature_problem: str | None
+    reader: RunReader
+    verdict: Verdict
+    label: str  # on the dashboard
 
 
 @dataclass(frozen=True)
 class Plan:
-    reader: RunReader
     runs: tuple[CheckedRun, ...]
     left_out: dict[str, str]
+    temperature: SiteTemperature | None  # the observed, if every run has its own
 
 
-def make_plan(session: Session, candidates: Candidates, runs: tuple[Run, ...], *, temperature: bool) -> Plan:
+def make_plan(job: Job, workplace: Workplace, record: Record, candidates: Candidates, runs: tuple[Run, ...]) -> Plan:
     """Read `runs`. Sound runs that are too short are left out, unless the job names their model."""
-    gcms, record = candidates.gcms, session.target
-    reader = RunReader(
-        session.job,
-        normals_of(record),
-        coarse_grid_over(record.sites, session.job),
-        session.regridder,
-        session.cache,
-        candidates.signatures,
-    )
-    problems, checked, left_out = Problems(), {}, dict(candidates.selection.left_out)
-    with session.progress.stage("Reading GCM runs", len(runs)) as advance:
-        names = [f"read {run.source_id}" for run in runs]
-        outcomes = {}
-        for position, outcome in session.workers.outcomes(
-            partial(_check, reader, temperature), runs, names, fitting=False
-        ):
-            outcomes[position] = outcome
-            advance(1)
-    for position, run in enumerate(runs):
-        error = outcomes[position].error
-        if error is None:
-            checked[position] = outcomes[position].value
-        elif isinstance(error, IncompleteError) or gcms.skip_broken:
-            left_out[str(run)] = " ".join(str(error).split())
+    gcms, grid = candidates.gcms, coarse_grid_over(record.sites, job)
+    target, temperature = TargetAmount.of(record, grid), _observed_temperature(job, workplace, record, candidates)
+    checks = [RunCheck(RunReader.of(job, run, grid, target, candidates.signatures), bool(temperature)) for run in runs]
+    labels = _labels(runs)
+    problems, checked, left_out = Problems(), [], dict(candidates.selection.left_out)
+    for run, check, label, verdict in zip(runs, checks, labels, _verdicts(checks, labels, workplace), strict=True):
+        if isinstance(verdict, Verdict) and verdict.incomplete:
+            left_out[str(run)] = verdict.incomplete
+        elif isinstance(verdict, Verdict):
+            checked.append(CheckedRun(run, check.reader, verdict, label))
+        elif gcms.skip_broken:
+            left_out[str(run)] = " ".join(str(verdict).split())
         else:
-            problems.messages += [f"{run}: {line}" for line in str(error).splitlines()]
-    usable = [item.run for item in checked.values()] + [run for run in candidates.selection.runs if run not in runs]
+            problems.messages += [f"{run}: {line}" for line in str(verdict).splitlines()]
+    usable = [item.run for item in checked] + [run for run in candidates.selection.runs if run not in runs]
     if not gcms.skip_broken:
         lost = set(gcms.models or ()) - {run.source_id for run in usable}
         problems.messages += [
@@ -64,15 +57,48 @@ def make_plan(session: Session, candidates: Candidates, runs: tuple[Run, ...], *
         ]
     problems.raise_any()
     require_any(Selection(tuple(usable), left_out), gcms)
-    return Plan(reader, tuple(checked.values()), left_out)
+    if why := next(filter(None, (item.verdict.no_temperature for item in checked)), None):
+        workplace.progress.say(f"No temperature is written: {why}")
+    return Plan(tuple(checked), left_out, None if why else temperature)
 
 
-def _check(reader: RunReader, temperature: bool, run: Run) -> CheckedRun:
-    fields, problem = reader.read(run), None
-    credits = fields.credits
-    if temperature:
-        try:
-            credits |= reader.temperature(run, fields.reference).credits
-        except IncompleteError as error:
-            problem = f"the tas of {run} {error}"
-    return CheckedRun(run, fields.reference, credits, problem)
+def _labels(runs: tuple[Run, ...]) -> list[str]:
+    """A number first, since models' names start alike. The dashboard cuts a label at a hyphen."""
+    models = list(dict.fromkeys(run.source_id for run in runs))
+    return [f"{models.index(run.source_id) + 1} {run.source_id.replace('-', ' ')}" for run in runs]
+
+
+def _verdicts(checks: list[RunCheck], labels: list[str], workplace: Workplace) -> list[Verdict | InputError]:
+    """Those that are kept need no cluster."""
+    verdicts: list = [check.find(workplace) for check in checks]
+    if due := [number for number, verdict in enumerate(verdicts) if verdict is None]:
+        tasks = checks[0].tasks(workplace, "read", [checks[number].key for number in due])
+        reads = [tasks.named(f"read {labels[n]}")(partial(_verdict, checks[n], workplace), kind="read") for n in due]
+        for number, verdict in zip(due, *workplace.workers.run(tasks, Phase("Reading GCM runs", reads)), strict=True):
+            verdicts[number] = verdict
+    return verdicts
+
+
+def _verdict(check: RunCheck, workplace: Workplace) -> Verdict | InputError:
+    """A fault that no retry can cure comes back as a value, so that the other runs are still read."""
+    try:
+        return ensure(check, workplace)
+    except InputError as error:
+        return error
+
+
+def _observed_temperature(
+    job: Job, workplace: Workplace, record: Record, candidates: Candidates
+) -> SiteTemperature | None:
+    """None where the reanalysis or a run lacks it: temperature is an extra."""
+    if not job.ensemble.temperature:
+        return None
+    try:
+        temperature = ensure(TemperatureReading.of(job, record.sites), workplace).at_sites
+    except InputError as error:
+        workplace.progress.say(f"No temperature is written: {error}")
+        return None
+    if temperature and not candidates.have_temperature:
+        workplace.progress.say("No temperature is written: not every run has tas")
+        return None
+    return temperature

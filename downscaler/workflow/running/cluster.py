@@ -11,7 +11,7 @@ import dask
 import distributed
 from dask.system import CPU_COUNT
 
-from downscaler.workflow.running.tasks import visible_gpus
+from downscaler.workflow.running.worker_side import visible_gpus
 
 DASHBOARD = "127.0.0.1:8787"  # Dask's own default listens on every interface
 _MOST_DEFAULT_WORKERS = 16
@@ -35,14 +35,18 @@ _CONFIG = {
 
 @contextmanager
 def local_client(workers: int | None, dashboard: str | None) -> Iterator[distributed.Client]:
-    """One single-threaded worker per core. Each GPU belongs to one worker."""
+    """One single-threaded worker per core, each GPU belonging to one. It yields while they are still starting."""
     gpus = visible_gpus()
     count = workers or max(min(CPU_COUNT, _MOST_DEFAULT_WORKERS), len(gpus))
     with dask.config.set(_CONFIG), _script_hidden(), _quiet_about_taken_port():
         cluster = distributed.LocalCluster(
-            n_workers=0, threads_per_worker=1, memory_limit=0, host="127.0.0.1",
-            dashboard_address=dashboard or DASHBOARD, silence_logs=logging.CRITICAL,
-        )  # fmt: skip
+            n_workers=0,
+            threads_per_worker=1,
+            memory_limit=0,
+            host="127.0.0.1",
+            dashboard_address=dashboard or DASHBOARD,
+            silence_logs=logging.CRITICAL,
+        )
         with cluster:
             for number in range(count):
                 card = gpus[number] if number < len(gpus) else ""
@@ -52,9 +56,17 @@ def local_client(workers: int | None, dashboard: str | None) -> Iterator[distrib
                 }
                 cluster.worker_spec[number] = cluster.new_spec | {"options": options}
             cluster.scale(count)
-            cluster.sync(cluster._correct_state)
             with distributed.Client(cluster, set_as_default=False) as client:
                 yield client
+
+
+def wait_until_started(cluster: distributed.SpecCluster) -> None:
+    """Raises if a worker cannot start."""
+
+    async def started() -> None:
+        await cluster
+
+    cluster.sync(started)
 
 
 @contextmanager

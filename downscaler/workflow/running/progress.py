@@ -33,8 +33,11 @@ class Progress:
             self._console.print(message if self._format == "auto" else f"{now} {message}")
 
     @contextmanager
-    def stage(self, name: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
-        """Yields a function to call with each amount of work done."""
+    def stage(self, name: str | None, total: int | None = None) -> Iterator[Callable[[int], None]]:
+        """Yields a function to call with each amount of work done. Work with no name is not shown."""
+        if name is None:
+            yield lambda amount: None
+            return
         started = spoke = time.perf_counter()
         done = 0
         if self._format == "auto":

@@ -1,0 +1,163 @@
+"""`<scenario>/`: from a trained model and checked runs to published stores."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from downscaler import job
+from downscaler.core.calendars import Years
+from downscaler.core.regions import Regions
+from downscaler.inputs.credits import Credits
+from downscaler.inputs.target import Record
+from downscaler.model.observations import Observed
+from downscaler.model.temperature import SiteTemperature
+from downscaler.stores.folder import Folder
+from downscaler.stores.model_files import load_model
+from downscaler.stores.scenario import DrivingRun, Layout
+from downscaler.stores.versions import Version
+from downscaler.workflow.projecting import finishing
+from downscaler.workflow.projecting.attributes import scenario_attributes, scenario_credits
+from downscaler.workflow.projecting.drawing import DRAWING_VERSION, Counting, Drawn, blocks_of, draw_block
+from downscaler.workflow.projecting.preparing import Ensemble, Preparation, RunSeries
+from downscaler.workflow.projecting.thresholds import PresentDaySimulation
+from downscaler.workflow.reading.candidates import gcms_of
+from downscaler.workflow.reading.observed import fitted_record
+from downscaler.workflow.reading.plan import CheckedRun, Plan
+from downscaler.workflow.running.workers import Phase
+from downscaler.workflow.stages.base import NUMERICS, Built, Published, ensure
+from downscaler.workflow.stages.keys import Input, digest, licences
+from downscaler.workflow.workplace import Workplace
+
+PLAN = "plan.json"  # in a build's folder, for `status`
+
+
+@dataclass(frozen=True)
+class Scenario(Published):
+    version, libraries = 1, NUMERICS
+
+    scenario: str
+    model: Input[Folder]
+    runs: dict[str, Input[CheckedRun]]
+    left_out: Input[dict[str, str]]
+    observations: Input[Record]
+    temperature: Input[SiteTemperature | None]
+    regions: Input[Regions]
+    credits: Input[Credits]
+    seed: int
+    draws: int
+    years: Years
+    reference: Years
+    horizons: tuple[Years, ...]
+    weights: str
+    extremes: job.Extremes
+    attrs: dict[str, Any] = field(compare=False)
+    add_report: Callable[[Folder], object] = field(default=lambda folder: None, compare=False)  # before publishing
+    part_versions: tuple[int, ...] = (
+        Preparation.version,
+        DRAWING_VERSION,
+        PresentDaySimulation.version,
+        Counting.version,
+    )
+
+    @classmethod
+    def of(cls, job_: job.Job, model: Version, observed: Observed, regions: Regions, plan: Plan) -> "Scenario":
+        record, gcms = fitted_record(job_, observed.target), gcms_of(job_)
+        return cls(
+            scenario=gcms.scenario,
+            model=Input(model.summary["digest"], model.folder),
+            runs={str(item.run): Input(digest(item.verdict), item) for item in plan.runs},
+            left_out=Input(digest(list(plan.left_out)), plan.left_out),  # the reasons name paths
+            observations=Input.of(record),
+            temperature=Input.of(plan.temperature),
+            regions=Input.of(regions),
+            credits=licences(scenario_credits(observed, plan)),
+            seed=job_.ensemble.seed,
+            draws=job_.ensemble.draws,
+            years=job_.years,
+            reference=job_.periods.present,
+            horizons=job_.horizons,
+            weights=gcms.weights,
+            extremes=job_.extremes,
+            attrs=scenario_attributes(job_, observed, record, plan),
+        )
+
+    @property
+    def name(self) -> str:
+        return self.scenario
+
+    def build(self, workplace: Workplace, folder: Folder) -> Built:
+        ensemble = self.ensemble(workplace, folder)
+        layout = ensemble.layout
+        folder.write_json(PLAN, {"members": layout.count})
+        series, drawn = self._write_stores(ensemble, workplace)
+        self.add_report(folder)
+        in_use = {*(preparation.key for preparation in ensemble.preparations), *(block.key for block in drawn)}
+        cache = workplace.results.kept.folder / f"cache/{self.scenario}"
+        for key in set(cache.names()) - in_use:
+            (cache / key).clear()
+        summary = {
+            "scenario": self.scenario,
+            "model": self.model.digest,
+            "models": list(dict.fromkeys(run.source_id for run in layout.runs)),
+            "runs": len(layout.runs),
+            "members": layout.count,
+            "newly_drawn": sum(block.newly_drawn for block in drawn),
+            "years": list(layout.years),
+            "sites": len(layout.sites),
+            "left_out": self.left_out.value,
+            "generated": "generated" in self.attrs,
+        }
+        written = [run.chunks for run in series] + [block.chunks for block in drawn]
+        return Built(summary, {name: crc for chunks in written for name, crc in chunks.items()})
+
+    def ensemble(self, workplace: Workplace, folder: Folder) -> Ensemble:
+        model = Input(self.model.digest, load_model(self.model.value.url))
+        preparations, driving = [], []
+        for item in (run.value for run in self.runs.values()):
+            source_id, variant_label = item.run.source_id, item.run.variant_label
+            fields, random_key = Input(item.verdict.fields, item.reader), (self.seed, source_id, variant_label)
+            preparations.append(Preparation(model, fields, random_key, self.scenario))
+            driving.append(DrivingRun(source_id, variant_label, item.verdict.reference))
+        layout = Layout(model.value.sites, self.regions.value, tuple(driving), self.draws, self.years, {})
+        normal = self.temperature.value.normal(self.reference) if self.temperature.value else None
+        return Ensemble(tuple(preparations), layout, self.horizons, normal, folder, workplace)
+
+    def _write_stores(self, ensemble: Ensemble, workplace: Workplace) -> tuple[list[RunSeries], list[Drawn]]:
+        """A run is drawn as soon as it is prepared, and a store written as soon as its parts are there."""
+        tasks, labels = self.tasks(workplace, "write", ensemble.folder), [run.value.label for run in self.runs.values()]
+        shared, record = tasks.shared(ensemble), tasks.shared(self.observations.value)
+        arrays = tasks(Ensemble.create_arrays, shared, kind="write")
+        series = [
+            tasks.named(f"prep {label}")(Ensemble.prepare, shared, run, arrays, kind="write")
+            for run, label in enumerate(labels)
+        ]
+        series = list(workplace.workers.begin(tasks, series))
+
+        simulation = PresentDaySimulation(ensemble.preparations[0].model, self.regions, self.extremes.events)
+        thresholds = tasks.shared(Input(simulation.key, ensure(simulation, workplace)))
+        blocks = blocks_of(ensemble, workplace.results.versions(self.scenario))
+        drawn = [
+            tasks.named(f"draw {labels[block.run]}")(
+                draw_block, shared, thresholds, self.extremes, block, series[block.run], kind="write"
+            )
+            for block in blocks
+        ]
+
+        design = tasks.named("weights")(
+            finishing.design_of, shared, self.weights, record, self.reference, self.extremes, series
+        )
+        pooled = finishing.pooling_tasks(tasks.named("pool"), ensemble, design, drawn)
+        temperature = tasks.shared(self.temperature.value)
+        writes = [
+            tasks(
+                finishing.write_extremes, shared, self.attrs, design, thresholds, series, drawn, pooled, kind="write"
+            ),
+            tasks(finishing.write_other_stores, shared, self.attrs, design, series, record, temperature, kind="write"),
+        ]
+        results = workplace.workers.run(
+            tasks,
+            Phase("Preparing runs", series),
+            Phase("Drawing members", drawn, [len(block.draws) for block in blocks]),
+            Phase("Pooling extremes and writing stores", writes),
+        )
+        return results[0], results[1]

@@ -1,0 +1,100 @@
+"""One variable of one experiment of a GCM run. A download is kept apart from its regridding, and outlives it."""
+
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+
+import xarray as xr
+
+from downscaler.core.arrays import Array
+from downscaler.core.errors import InputError
+from downscaler.grids import weights
+from downscaler.grids.coarse import CoarseGrid
+from downscaler.grids.regrid import CoarseField, coarsen
+from downscaler.inputs.credits import Credits
+from downscaler.inputs.files import is_remote
+from downscaler.inputs.gridded.derived import read_variable
+from downscaler.inputs.gridded.fields import list_paths
+from downscaler.inputs.gridded.request import Request
+from downscaler.workflow.reading.target import Files
+from downscaler.workflow.stages.base import Cached, ensure
+from downscaler.workflow.stages.keys import digest
+from downscaler.workflow.workplace import Workplace
+
+
+@dataclass(frozen=True)
+class NativeField:
+    """On the GCM's own grid, cut to a box."""
+
+    months: Array
+    values: Array  # [month, row, column]
+    lat: Array
+    lon: Array
+    lone_widths: tuple[float, float]
+    credits: Credits = field(compare=False)
+
+    def labelled(self) -> xr.DataArray:
+        dims = ("lat", "lon") if self.lat.ndim == 1 else ("y", "x")
+        axes = {name: (name if axis.ndim == 1 else dims, axis) for name, axis in (("lat", self.lat), ("lon", self.lon))}
+        attrs = {"lone_widths": self.lone_widths, "credits": self.credits}
+        return xr.DataArray(self.values, axes | {"time": self.months}, ("time", *dims), attrs=attrs)
+
+
+@dataclass(frozen=True)
+class FieldReading(Cached[NativeField]):
+    """It declares no library, since no upgrade is worth a download."""
+
+    version, kind = 1, NativeField
+
+    experiment: str  # with its run's name
+    request: Request
+    files: dict[str, Files]  # of the variable, or of those that it is derived from
+
+    @property
+    def slot(self) -> str:
+        return f"cache/downloads/{digest([self.experiment, self.request])}"
+
+    @property
+    def paths(self) -> list[str]:
+        return [path for files in self.files.values() for path in files.value]
+
+    @property
+    def is_cheap(self) -> bool:
+        return not any(map(is_remote, self.paths))
+
+    def lock(self, workplace: Workplace) -> AbstractContextManager:
+        """Scenarios that run side by side fetch their history once."""
+        return workplace.lock(self.slot)
+
+    def why_not_current(self, workplace: Workplace) -> str:
+        return f"{self.experiment} has to be fetched"
+
+    def build(self, workplace: Workplace) -> NativeField:
+        read = read_variable(lambda name: self.files[name].value if name in self.files else (), self.request)
+        if not len(read):
+            raise InputError(
+                f"{list_paths(self.paths)}: {self.request} has no values in the job's box and years. Replace the file."
+            )
+        axes = read["lat"].values, read["lon"].values
+        return NativeField(read["time"].values, read.values, *axes, read.attrs["lone_widths"], read.attrs["credits"])
+
+
+@dataclass(frozen=True)
+class Regridding(Cached[CoarseField]):
+    version, kind = 1, CoarseField
+
+    reading: FieldReading
+    grid: CoarseGrid
+    regridder: str
+
+    @property
+    def slot(self) -> str:
+        return f"cache/fields/{digest([self.reading.slot, self.grid])}"
+
+    @property
+    def libraries(self) -> tuple[str, ...]:
+        return weights.LIBRARIES[self.regridder]
+
+    def build(self, workplace: Workplace) -> CoarseField:
+        # A local file is its own copy.
+        native = self.reading.build(workplace) if self.reading.is_cheap else ensure(self.reading, workplace)
+        return coarsen(native.labelled(), self.grid, self.regridder, quantity=str(self.reading.request))

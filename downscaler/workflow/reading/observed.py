@@ -1,0 +1,48 @@
+"""All that training sees: the target, and its predictors from the reanalysis or, under `mos`, from GCMs."""
+
+import numpy as np
+
+from downscaler.core.errors import Problems
+from downscaler.grids.coarse import CoarseGrid, coarse_grid_over
+from downscaler.inputs.target import Record
+from downscaler.job import Job
+from downscaler.model.observations import Observed, TargetData
+from downscaler.workflow.reading.mos import MosReading
+from downscaler.workflow.reading.reanalysis import ReanalysisReading
+from downscaler.workflow.reading.target import TargetReading, files_of
+from downscaler.workflow.stages.base import ensure
+from downscaler.workflow.workplace import Workplace
+
+
+def read_observed(job: Job, workplace: Workplace, target: TargetData | None = None) -> Observed:
+    target = target or read_target_data(job, workplace)
+    record, grid = fitted_record(job, target), coarse_grid_over(target.record.sites, job)
+    stage = (
+        MosReading.of(job, grid, record)
+        if job.mos
+        else ReanalysisReading.of(job, job.changing_predictors, grid, record)
+    )
+    return Observed(target, tuple(p.anywhere for p in job.changing_predictors), ensure(stage, workplace), grid)
+
+
+def read_target_data(job: Job, workplace: Workplace) -> TargetData:
+    """If the target cannot be read, the error also names the faults of the predictors that have a box without it."""
+    problems = Problems()
+    with problems.collect():
+        return ensure(TargetReading.of(job), workplace)
+    for predictor in () if job.mos else job.changing_predictors:
+        with problems.collect():
+            files_of([*job.reanalysis.paths, predictor.path])
+            if box := predictor.extent or job.region.extent:
+                grid = CoarseGrid(box, job.reanalysis.resolution)
+                ensure(ReanalysisReading.of(job, (predictor,), grid, None), workplace.looking())
+    raise problems.error()
+
+
+def training_years(job: Job) -> np.ndarray:
+    return np.arange(job.periods.train[0], job.periods.train[1] + 1)
+
+
+def fitted_record(job: Job, target: TargetData) -> Record:
+    """The target as the published model sees it."""
+    return target.corrected(training_years(job))
