@@ -13,7 +13,6 @@ from benchmarks.common import finish, show, timed
 from downscaler import job
 from downscaler.core.calendars import months_of
 from downscaler.core.sites import Sites
-from downscaler.model.gp.startup import start_gpflow
 from downscaler.model.methods import single_location
 from downscaler.model.methods.additive import Standardiser
 from downscaler.model.methods.base import Training

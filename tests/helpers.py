@@ -20,6 +20,8 @@ from downscaler.core.tasks import Tasks
 from downscaler.model.methods.base import Training
 from downscaler.model.predictors.features import Features, Group
 from downscaler.stats.warp import Warp
+from downscaler.workflow.commands.opening import opened
+from downscaler.workflow.reading.observed import fitted_record, read_target_data
 
 ROOT = Path(__file__).parent.parent
 BIN = Path(sys.executable).parent
@@ -191,3 +193,9 @@ class S3Server(WebServer):
             environ["werkzeug.socket"].shutdown(socket.SHUT_RDWR)
         start_response("500 Dropped" if fault == "drop" else fault, [])
         return [b""]
+
+
+def fitted_target(job):
+    """The record as the model sees it: corrected."""
+    with opened(job, None, **QUIET) as (job, workplace):
+        return fitted_record(job, read_target_data(job, workplace))

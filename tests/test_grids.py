@@ -11,10 +11,10 @@ from downscaler.grids.terrain import at_sites, terrain_at
 from downscaler.grids.weights import regridder_for
 from downscaler.inputs.gridded.fields import read_field
 from downscaler.inputs.gridded.request import Request
-from downscaler.job import Box
+from downscaler.job import Box, Reanalysis
 from tests.helpers import grid_file
 
-needs_xesmf = pytest.mark.skipif(regridder_for("") != "xesmf", reason="ESMF comes only from conda")
+needs_xesmf = pytest.mark.skipif(regridder_for(Reanalysis()) != "xesmf", reason="ESMF comes only from conda")
 REGRIDDERS = [pytest.param("xesmf", marks=needs_xesmf), "xarray-regrid"]
 
 

@@ -2,7 +2,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from downscaler.workflow.reading.observations import read_sites
 from scipy import stats
 
 import downscaler
@@ -12,7 +11,7 @@ from downscaler.inputs.gauges.gauge_values import read_yearly
 from downscaler.inputs.target import read_target
 from downscaler.model.gp.spatial import GaugeGP
 from downscaler.model.surfaces import SpatialGev, fit_surface
-from tests.helpers import grid_file
+from tests.helpers import fitted_target, grid_file
 
 
 @pytest.fixture
@@ -86,16 +85,16 @@ def test_factors_from_gauges_correct_the_target(world, tmp_path):
         grid=folder / "era5/tp_monthly.nc", metric="coordinates", to=tmp_path / "factors.nc",
     )  # fmt: skip
     job = downscaler.load_job(world, settings={"target.correction.path": tmp_path / "factors.nc"})
-    ratio = read_sites(job)[0].values / read_target(job.target, job.region, job.periods).values
+    ratio = fitted_target(job).values / read_target(job.target, job.region, job.periods).values
     np.testing.assert_allclose(ratio, 0.8, atol=0.05)  # what the generated gauges catch
 
 
 def test_correction_to_a_climatology_and_by_plain_factors(world, tmp_path):
     path = grid_file(tmp_path / "normal.nc", 1.5, lat=range(28, 41), lon=range(70, 85))
-    record = read_sites(downscaler.load_job(world, settings={"target.correction.path": path}))[0]
+    record = fitted_target(downscaler.load_job(world, settings={"target.correction.path": path}))
     np.testing.assert_allclose(pd.DataFrame(record.values[:360]).groupby(np.arange(360) % 12).mean(), 1.5, rtol=0.03)
     plain, halved = (
-        read_sites(downscaler.load_job(world, settings=s))[0].values
+        fitted_target(downscaler.load_job(world, settings=s)).values
         for s in ({}, {"target.correction.factors": [0.5] + [1] * 11})
     )
     np.testing.assert_allclose(halved[:2], plain[:2] * [[0.5], [1]])

@@ -200,7 +200,7 @@ def test_check_reports_every_problem_at_once_and_writes_nothing(job):
 def test_limits(job, monkeypatch):
     refused(job, "limits are 200,000", **{"ensemble.draws": 100_000, "gcms.catalog": _three_models(job)})
     monkeypatch.setattr(target, "MOST_SITES", 10)
-    refused(job, "pass the limit of 10")
+    refused(job, "pass the limit of 10", output=str(job.parent / "nothing read yet"))
 
 
 def _three_models(job):

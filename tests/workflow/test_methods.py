@@ -13,7 +13,6 @@ import downscaler
 from downscaler.job import METHODS
 from downscaler.job.method import Entry
 from downscaler.model import methods
-from downscaler.stores import model_files
 from downscaler.workflow.commands.opening import opened
 from downscaler.workflow.reading.target import TargetReading, TemperatureReading
 from tests.helpers import QUIET, ROOT, cli, members, rewrite, scaled

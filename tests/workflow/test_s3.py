@@ -48,7 +48,15 @@ def test_results_on_s3_appear_at_once_despite_errors(small_world, small_run, s3,
     s3.fault = lambda method, _: "503 Slow Down" if method == "PUT" and next(turn) % 150 == 0 else None
     first = downscaler.run(small_world, settings={"ensemble.draws": 2}, **options)
     before = published()["ssp585"]
-    s3.fault = lambda method, path: "403 Forbidden" if method == "PUT" and path.endswith("pr/5.0.0.0") else None
+    new_members = []
+
+    def refuse_the_second_new_member(method, path):
+        if method == "PUT" and path.endswith(("ensemble.zarr/pr/2.0.0.0", "ensemble.zarr/pr/5.0.0.0")):
+            new_members.append(path)
+            return "403 Forbidden" if path != new_members[0] else None
+        return None
+
+    s3.fault = refuse_the_second_new_member
     with pytest.raises(PermissionError):
         downscaler.run(small_world, **options)
     assert published()["ssp585"] == before
