@@ -217,7 +217,15 @@ class ClusterWorkers(Workers):
                 ).items():
                     self.devices[worker] = device
                     self.progress.say(f"Worker {worker} uses the {device}", worker=worker, device=device)
+                if self._lost:
+                    self.client.run_on_scheduler(_place_stranded_tasks)
         return present
+
+
+def _place_stranded_tasks(dask_scheduler: Any) -> None:
+    """Once a cluster has been empty, Dask offers a new worker no task that prefers another, even a lost one."""
+    stranded = [task.key for task in dask_scheduler.unrunnable if task.loose_restrictions]
+    dask_scheduler.transitions(dict.fromkeys(stranded, "processing"), "new worker")
 
 
 @contextmanager
