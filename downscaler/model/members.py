@@ -38,8 +38,8 @@ class Sampler:
     def months(self) -> NDArray:
         return self.latent.months
 
-    def draw(self, key: Key) -> NDArray:
-        """[month, site] float32 in mm/day."""
+    def draw(self, key: Key, rows: slice = slice(None)) -> NDArray:
+        """[month, site] float32 in mm/day, of these rows of `months`."""
         residuals = self.model.emulator.residuals
         values = self.latent.draw(key)
         values *= self.gain
@@ -48,7 +48,7 @@ class Sampler:
         if residuals.basin_gain != 1:
             values *= ((self._basin(values) / self._expected_basin) ** (residuals.basin_gain - 1))[:, None]
         values *= self.factor
-        return values
+        return values[rows]
 
     def _basin(self, values: NDArray) -> NDArray:
         area = self.model.sites.area

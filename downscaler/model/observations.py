@@ -69,6 +69,14 @@ class Observed:
         of_fields = merged(field.credits for item in self.data.each for field in item.fields)
         return self.target.record.credits | of_correction | of_fields
 
+    @property
+    def is_one_gauge_alone(self) -> bool:
+        """Coarse precipitation is made from the target, which is a single site: no other can stand in for it."""
+        made = (
+            p.lag == 0 and item.from_target is not None for p, item in zip(self.predictors, self.data.each, strict=True)
+        )
+        return len(self.target.record.sites) == 1 and any(made)
+
     def calibrated(self, years: NDArray) -> Observations:
         """With the correction, the sites' normals and the GCMs' weights taken from these years alone."""
         record = self.target.corrected(years)
