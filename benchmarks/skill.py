@@ -2,6 +2,7 @@
 
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import xarray as xr
@@ -23,8 +24,13 @@ from downscaler.workflow.stages.training import Fit
 def fitted_folds(job, folds, **options):
     with opened(job, None, workers=2, log="none", **options) as (job, workplace):
         tasks = workplace.workers.tasks("fit", "benchmark")
-        hindcasts = HoldingOut.of(job, folds).hindcasts(read_observed(job, workplace), Fit.of(job), tasks)
-        return workplace.workers.run(tasks, Phase(None, hindcasts.folds))[0]
+        plan = HoldingOut.of(job, folds).plan(read_observed(job, workplace), tasks)
+        fitted = workplace.workers.run(tasks, Phase(None, plan.folds(plan.models(Fit.of(job)))))[0]
+    records = (split.observations.target for split in plan.splits)
+    return [
+        SimpleNamespace(training=r.during(f.training), held_out=r.during(~f.training), thresholds=f.thresholds)
+        for r, f in zip(records, fitted, strict=True)
+    ]
 
 
 def brazil(output):
@@ -50,7 +56,8 @@ def cross_validation(scratch):
         show(f"{case}, five folds: R²", skill["scores"]["r2"], least=r2)
         show(f"{case}, five folds: CRPS", skill["scores"]["crps"], most=crps)
         for key in ("r2", "crps"):
-            show(f"{case}, five folds: {key} of climatology", skill["baselines"]["climatology"][key])
+            for name, baseline in skill["baselines"].items():
+                show(f"{case}, five folds: {key} of {name}", baseline[key])
         calibration(case, skill)
     skill = downscaler.evaluate(shared() / "cases/uib-ssp.yaml", output=scratch / "uib-ssp", log="none").skill
     show("uib-ssp, test years: CRPS (0.6 of quantile delta mapping's 0.272)", skill["scores"]["crps"], most=0.6 * 0.272)

@@ -30,6 +30,7 @@ def test_the_same_job_gives_the_same_stores_and_replaces_them(released):
     for name in STORES:
         theirs = xr.open_zarr(old[name.startswith("..")] / f"{Path(name).name}.zarr")
         ours = xr.open_zarr(new.parent / f"{name.removeprefix('../') if '/' in name else 'ssp585/' + name}.zarr")
+        ours = ours.drop_dims("month") if name.endswith("maps") else ours  # these maps came later
         xr.testing.assert_allclose(ours, theirs, rtol=2e-3, atol=2e-3)
         assert {key: ours[key].attrs for key in ours.variables} == {key: theirs[key].attrs for key in ours.variables}
     ours, theirs = (json.loads((path / "skill.json").read_text()) for path in (new.parent / "evaluation", old[1]))

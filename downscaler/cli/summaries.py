@@ -6,6 +6,14 @@ from typing import Any
 from downscaler.core.words import counted
 
 GENERATED = "These results come from generated sample data, not from the real climate."
+_SCORES = {
+    "r2": "R²",
+    "r2_anomalies": "R² of anomalies",
+    "rmse": "RMSE, mm/day",
+    "crps": "CRPS, mm/day",
+    "coverage_90": "within the 90% interval",
+    "basin_coverage_90": "the same, basin mean",
+}
 
 
 def table(rows: Iterable[Sequence[object]]) -> None:
@@ -59,13 +67,15 @@ def trained(result: Any) -> None:
 
 def evaluated(result: Any) -> None:
     skill = result.skill
-    how = f"in {skill['folds']} folds" if skill["folds"] else "held out"
-    print("Skill on {}-{}, {}. It measures {}.".format(*skill["years"], how, skill["measures"]))
-    names = {"r2": "R²", "r2_anomalies": "R² of anomalies", "rmse": "RMSE, mm/day", "crps": "CRPS, mm/day",
-             "coverage_90": "within the 90% interval", "basin_coverage_90": "the same, basin mean"}  # fmt: skip
-    scores, baseline = skill["scores"], skill["baselines"]["climatology"]
-    table([("", skill["method"], "climatology"), *((text, scores[key], baseline[key]) for key, text in names.items())])
-    print(f"Scores and hindcast: {result.path}")
+    if skill["scores"]["crps"] is None:
+        print(f"{skill['method']} has no scores. Held-out years would measure {skill['measures']}.")
+        print(f"Present-day bias and dry months: {result.path}")
+    else:
+        how = f"in {skill['folds']} folds" if skill["folds"] else "held out"
+        print("Skill on {}-{}, {}. It measures {}.".format(*skill["years"], how, skill["measures"]))
+        sides = {skill["method"]: skill["scores"]} | skill["baselines"]
+        table([("", *sides), *((text, *(side[key] for side in sides.values())) for key, text in _SCORES.items())])
+        print(f"Scores and hindcast: {result.path}")
     _closing(None, skill["generated"])
 
 

@@ -11,22 +11,47 @@ def in_order(members: NDArray) -> NDArray:
     return np.moveaxis(np.sort(members_last), -1, 0)
 
 
+def count(happens: NDArray) -> NDArray:
+    """[member, ...] of booleans to [...]: how many are true."""
+    return happens.sum(axis=0, dtype=np.int16 if len(happens) < 2**14 else int)  # short integers add faster
+
+
+def total(ordered: NDArray) -> NDArray:
+    """[member, ...] to [...]: the sum in double precision. Missing members do not count."""
+    return (np.nan_to_num(ordered) if _any_missing(ordered) else ordered).sum(axis=0, dtype=float)
+
+
+def _any_missing(ordered: NDArray) -> bool:
+    return bool(np.isnan(ordered[-1]).any())
+
+
+def _size(ordered: NDArray) -> NDArray:
+    """The number of members that are there: one number, unless some are missing."""
+    return count(np.isfinite(ordered)).astype(int) if _any_missing(ordered) else np.array(len(ordered))
+
+
 def crps(ordered: NDArray, observed: NDArray, *, fair: bool = True) -> NDArray:
-    """The continuous ranked probability score, E|X - y| - E|X - X'| / 2, in the values' units.
+    """One of the two `crps_estimators`."""
+    return crps_estimators(ordered, observed)[0 if fair else 1]
+
+
+def crps_estimators(ordered: NDArray, observed: NDArray) -> tuple[NDArray, NDArray]:
+    """The continuous ranked probability score, E|X - y| - E|X - X'| / 2, in the values' units: fair, and plain.
 
     `ordered` is [member, ...] and `observed` [...]. With the members sorted, the sum over pairs is
-    2 Σ (2i - n - 1) x(i). The fair form (Ferro 2014, doi:10.1002/qj.2270) leaves out each member's pair
-    with itself, and so does not depend on the ensemble's size.
+    2 Σ (2i - n - 1) x(i), which holds for their errors x(i) - y too. The fair form (Ferro 2014,
+    doi:10.1002/qj.2270) leaves out each member's pair with itself, and so does not depend on the ensemble's size.
     Missing members do not count; a missing observation gives NaN.
     """
-    present = np.isfinite(ordered)
-    count = np.maximum(present.sum(axis=0), 1)
-    known = np.where(present, ordered, 0)
-    ranks = np.arange(1, len(ordered) + 1, dtype=float)
-    pairs = 2 * np.einsum("i,i...->...", ranks, known) - (count + 1) * known.sum(axis=0, dtype=float)
-    distance = (np.abs(known - observed) * present).sum(axis=0) / count
-    partners = np.maximum(count - 1, 1) if fair else count
-    return distance - pairs / (count * partners)
+    size, errors = np.maximum(_size(ordered), 1), ordered - observed
+    if _any_missing(ordered):
+        errors = np.where(np.isnan(ordered) & np.isfinite(observed), 0, errors)
+    ranks = np.arange(1, len(ordered) + 1, dtype=errors.dtype)
+    pairs = np.tensordot(2 * ranks - len(ordered) - 1, errors, 1)
+    if _any_missing(ordered):
+        pairs = pairs + (len(ordered) - size) * errors.sum(axis=0)
+    distance = np.abs(errors).sum(axis=0) / size
+    return distance - pairs / (size * np.maximum(size - 1, 1)), distance - pairs / size**2
 
 
 def quantile(ordered: NDArray, level: float, plotting: float = 0.0) -> NDArray:
@@ -36,15 +61,16 @@ def quantile(ordered: NDArray, level: float, plotting: float = 0.0) -> NDArray:
     is Blom's: types 6 and 9 of Hyndman and Fan (1996, doi:10.1080/00031305.1996.10473566).
     Missing members do not count; with none the result is NaN.
     """
-    any_missing = np.isnan(ordered[-1]).any()
-    count = np.isfinite(ordered).sum(axis=0) if any_missing else np.array(len(ordered))
-    position = np.clip(level * (count + 1 - 2 * plotting) + plotting - 1, 0, np.maximum(count - 1, 0))
+    size = _size(ordered)
+    position = np.clip(level * (size + 1 - 2 * plotting) + plotting - 1, 0, np.maximum(size - 1, 0))
     below = _at_rank(ordered, np.floor(position))
     above = _at_rank(ordered, np.ceil(position))
     return below + (position % 1).astype(ordered.dtype) * (above - below)
 
 
 def _at_rank(ordered: NDArray, rank: NDArray) -> NDArray:
+    if not rank.ndim:
+        return ordered[int(rank)]
     index = np.broadcast_to(rank.astype(int), ordered.shape[1:])
     return np.take_along_axis(ordered, index[None], axis=0)[0]
 
@@ -61,9 +87,8 @@ def rank_share(ordered: NDArray, observed: NDArray, rng: np.random.Generator) ->
     (below + u (ties + 1)) / (n + 1), with u uniform, so that ties such as dry months spread evenly.
     Missing members do not count; a missing observation gives NaN.
     """
-    below = (ordered < observed).sum(axis=0)
-    ties = (ordered == observed).sum(axis=0)
-    share = (below + rng.random(observed.shape) * (ties + 1)) / (np.isfinite(ordered).sum(axis=0) + 1)
+    below, ties = count(ordered < observed), count(ordered == observed)
+    share = (below + rng.random(observed.shape) * (ties + 1)) / (_size(ordered) + 1)
     return np.where(np.isnan(observed), np.nan, share)
 
 

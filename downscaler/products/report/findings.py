@@ -46,7 +46,7 @@ def _return_period(data: Scenario, prefix: str) -> str:
 
 
 def findings(data: Scenario, skill: dict[str, Any]) -> list[str]:
-    today, late, scores = data.periods[0], data.periods[-1], skill["scores"]
+    today, late = data.periods[0], data.periods[-1]
     whole = "a year" if data.recorded.all() else "over the months on record"
     lines = [f"In {today} the basin receives {data.total('region_pr_mean', data.recorded)[0, 0]:.0f} mm {whole}."]
     if (covered := data["region_coverage"][0]) < 0.95:
@@ -61,17 +61,35 @@ def findings(data: Scenario, skill: dict[str, Any]) -> list[str]:
             f"water year {_return_period(data, 'dry_')}. These rest on {data['independent_years'][-1]:.0f} "
             f"independent years. {MONTHLY_NOT_STORMS}",
         ]
-    climatology = skill["baselines"]["climatology"]
-    verdict = (
-        "" if scores["crps"] < climatology["crps"] else " The model is no better than climatology: do not rely on it."
+    return [*lines, skill_finding(skill), data.extremes.attrs["change_note"]]
+
+
+def is_scored(skill: dict[str, Any]) -> bool:
+    return skill["scores"]["crps"] is not None
+
+
+def baselines_of(skill: dict[str, Any]) -> dict[str, Any]:
+    """Their scores by the name shown, the strongest first. A method is not its own baseline."""
+    shown = {"bcsd": "BCSD"}
+    return {shown.get(name, name): scores for name, scores in skill["baselines"].items() if name != skill["method"]}
+
+
+def skill_finding(skill: dict[str, Any]) -> str:
+    if not is_scored(skill):
+        return f"The model has no scores. Held-out years would measure {skill['measures']}."
+    scores, baselines = skill["scores"], baselines_of(skill)
+    against = " and ".join(f"{baseline['crps']:.3f} for {name}" for name, baseline in baselines.items())
+    unbeaten = [name for name, baseline in baselines.items() if baseline["crps"] <= scores["crps"]]
+    verdict = ""
+    if "climatology" in unbeaten:
+        verdict = " The model is no better than climatology: do not rely on it."
+    elif unbeaten:
+        verdict = f" The model is no better than {unbeaten[0]}."
+    return (
+        f"On years that it had not seen, the model's error (CRPS) was {scores['crps']:.3f} mm/day against "
+        f"{against}, and its 90% intervals held {scores['coverage_90']:.0%} of the values. "
+        f"This measures {skill['measures']}.{verdict}"
     )
-    return [
-        *lines,
-        f"On years that it had not seen, the model's error (CRPS) was {scores['crps']:.2f} mm/day against "
-        f"{climatology['crps']:.2f} for climatology, and its 90% intervals held {scores['coverage_90']:.0%} "
-        f"of the values. This measures {skill['measures']}.{verdict}",
-        data.extremes.attrs["change_note"],
-    ]
 
 
 def change_table(data: Scenario) -> Table:
@@ -126,25 +144,6 @@ def region_table(data: Scenario) -> Table:
         "Dry months (10% today)",
     ]
     return Table(f"By region, in {data.periods[-1]}.", headings, rows)
-
-
-def skill_table(skill: dict[str, Any]) -> Table:
-    names = {"r2": "R², pooled", "r2_anomalies": "R² of anomalies", "rmse": "RMSE, mm/day", "crps": "CRPS, mm/day",
-             "relative_bias": "Relative bias", "basin_nse": "Nash-Sutcliffe efficiency, basin mean",
-             "coverage_90": "Share within the 90% interval", "basin_coverage_90": "The same, basin mean"}  # fmt: skip
-    sides = (skill["scores"], skill["baselines"]["climatology"])
-    rows = [[text, *(with_interval(side, key) for side in sides)] for key, text in names.items()]
-    memory = [
-        number(part["memory"], "z.2f") for part in (skill["observed_structure"], *(s["structure"] for s in sides))
-    ]
-    rows.append([f"Month-to-month correlation (observed {memory[0]})", *memory[1:]])
-    caption = "Skill on {}–{}, with 90% intervals from resampling years.".format(*skill["years"])
-    return Table(caption, ["Score", skill["method"], "Climatology"], rows)
-
-
-def with_interval(scores: dict[str, Any], key: str) -> str:
-    low, high = scores["intervals"][key]
-    return f"{number(scores[key], 'z.3f')} ({number(low, 'z.3f')} to {number(high, 'z.3f')})"
 
 
 def run_table(data: Scenario) -> Table:

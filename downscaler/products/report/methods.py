@@ -5,9 +5,10 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from downscaler.products.report.findings import number, with_interval
+from downscaler.products.report.findings import number
 from downscaler.products.report.page import BLUE, Table, picture, render
 from downscaler.products.report.skill_charts import taylor
+from downscaler.products.report.skill_table import with_interval
 from downscaler.stores.cf import GENERATED
 
 

@@ -9,17 +9,18 @@ from downscaler.core.words import counted
 from downscaler.products.report import charts, findings, maps, skill_charts
 from downscaler.products.report.data import Scenario
 from downscaler.products.report.page import Picture, picture, render
+from downscaler.products.report.skill_table import skill_table
 from downscaler.stores.folder import Folder
 
 _OF_STORES = (maps.change_maps, maps.probability_maps, charts.return_levels, charts.beside_the_gcms)
 _OF_SERIES = (charts.fan_chart, charts.cycle_and_boxes)
-_OF_SKILL = (skill_charts.accuracy, skill_charts.calibration)
 
 
 def report_page(folder: Folder, skill: dict[str, Any], tasks: Tasks) -> Delayed:
     """A task for the page's HTML."""
     shared = tasks.shared(skill)
-    pictures = [tasks(_pictures, folder, shared, group, kind="write") for group in (_OF_STORES, _OF_SERIES + _OF_SKILL)]
+    groups = _OF_STORES, _OF_SERIES + skill_charts.charts_of(skill)
+    pictures = [tasks(_pictures, folder, shared, group, kind="write") for group in groups]
     return tasks(_page, folder, shared, pictures, kind="write")
 
 
@@ -37,9 +38,8 @@ def _page(folder: Folder, skill: dict[str, Any], pictures: list[dict[str, Pictur
             findings.region_table(data),
         ],
         "How far to trust it": [
-            findings.skill_table(skill),
-            drawn["accuracy"],
-            drawn["calibration"],
+            skill_table(skill) if findings.is_scored(skill) else findings.skill_finding(skill),
+            *(drawn[chart.__name__] for chart in skill_charts.charts_of(skill)),
             drawn["beside_the_gcms"],
             findings.run_table(data),
             findings.caveats(data),
@@ -54,4 +54,4 @@ def _page(folder: Folder, skill: dict[str, Any], pictures: list[dict[str, Pictur
 
 def _pictures(folder: Folder, skill: dict[str, Any], group: tuple) -> dict[str, Picture]:
     data = Scenario(folder)
-    return {draw.__name__: picture(draw, skill if draw in _OF_SKILL else data) for draw in group}
+    return {draw.__name__: picture(draw, skill if draw in skill_charts.charts_of(skill) else data) for draw in group}

@@ -1,74 +1,67 @@
-"""An ensemble's months reduced to what scoring needs."""
+"""One month's ensemble against its observations, site by site."""
 
 from dataclasses import dataclass
 
 import numpy as np
-import xarray as xr
 from numpy.typing import NDArray
 
-from downscaler.core.calendars import by_year, calendar_month
-from downscaler.core.randomness import stream
 from downscaler.job import PERCENTILE_EVENTS
 from downscaler.products.extremes.thresholds import passes
 from downscaler.stats import scores
-from downscaler.stats.groups import area_mean
 
 COVERAGES = (50, 90)
-_KEPT_MEMBERS = 5  # whole, for the structure in space and time
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """Of one month."""
+
+    members: NDArray  # [member, site] float32 in mm/day; a missing member is NaN
+    log_loss: NDArray  # [site], of the observation in warped space
 
 
 @dataclass(frozen=True)
 class Truth:
-    """Arrays are [month, site]."""
+    """Of one month. Arrays are [site]."""
 
-    months: NDArray
-    observed: NDArray
-    warped: NDArray
-    normal: NDArray  # the training years' monthly mean
+    observed: NDArray  # NaN where it is missing
+    normal: NDArray  # the training years' mean
     thresholds: dict[str, NDArray]  # by built-in event
-    area: NDArray  # [site]
 
 
-def reduce_members(members: NDArray, latent_mean: NDArray, latent_spread: NDArray, truth: Truth) -> xr.Dataset:
-    """[member, month, site] to pointwise forecasts and scores on `(time, site)`.
+def pointwise(ordered: NDArray, log_loss: NDArray, truth: Truth) -> dict[str, NDArray]:
+    """[site] terms, from whose means every score follows. They mean nothing where the observation is missing.
 
-    Missing members do not count, and everything is NaN where the observation is. `p_<event>` is the share of
-    members that have the event, and `is_<event>` whether it was observed. The `basin_` series are area means
-    over the sites that were observed in each month.
+    `ordered` is [member, site], sorted; missing members do not count. y is the observation and x the members'
+    mean, both in double precision since their variances are differences of sums. `chance_<event>` is the share
+    of members that have the event, and `frequency_<event>` whether it was observed.
     """
-    observed = truth.observed.astype(np.float32)
-    ordered = scores.in_order(members)
-    count = np.maximum(np.isfinite(members).sum(axis=0), 1)
-    fields = {
-        "observed": truth.observed,
-        "normal": truth.normal,
-        "mean": np.nansum(members, axis=0, dtype=float) / count,
-        "median": scores.quantile(ordered, 0.5),
-        "crps": scores.crps(ordered, observed),
-        "crps_ecdf": scores.crps(ordered, observed, fair=False),
-        "log_loss": scores.log_loss(latent_mean, latent_spread, truth.warped),
-        "rank": scores.rank_share(ordered, observed, stream("ties", int(truth.months[0]))),
+    observed, count = truth.observed.astype(np.float32), np.maximum(scores.count(np.isfinite(ordered)), 1)
+    y, x = truth.observed.astype(float), scores.total(ordered) / count
+    error = x - y
+    fair, plain = scores.crps_estimators(ordered, observed)
+    terms = {
+        "count": np.ones(len(y)),
+        "y": y,
+        "x": x,
+        "yy": y * y,
+        "xx": x * x,
+        "xy": x * y,
+        "squared_error": error**2,
+        "squared_error_of_median": (scores.quantile(ordered, 0.5) - y) ** 2,
+        "squared_anomaly": (y - truth.normal) ** 2,
+        "mae": np.abs(error),
+        "mll": log_loss,
+        "crps": fair,
+        "crps_ecdf": plain,
         **{f"coverage_{level}": scores.covered(ordered, observed, level / 100) for level in COVERAGES},
+        "dry_y": observed == 0,
+        "dry_x": scores.count(ordered == 0) / count,
     }
     for event in PERCENTILE_EVENTS:
         threshold = truth.thresholds[event.name]
-        fields[f"p_{event.name}"] = passes(members, threshold, above=event.above).sum(axis=0) / count
-        fields[f"is_{event.name}"] = passes(observed, threshold, above=event.above)
-    known = np.isfinite(observed)
-    reduced = xr.Dataset(
-        {name: (("time", "site"), np.where(known, values, np.nan)) for name, values in fields.items()},
-        {"time": truth.months},
-    )
-    basin = np.sort([area_mean(np.where(known, member, np.nan), truth.area) for member in members], axis=0)
-    reduced["basin_observed"] = "time", area_mean(observed, truth.area)
-    reduced["basin_coverage_90"] = "time", scores.covered(basin, reduced["basin_observed"].values)
-    for name, level in (("low", 0.05), ("median", 0.5), ("high", 0.95)):
-        reduced[f"basin_{name}"] = "time", scores.quantile(basin, level)
-    kept = members[np.arange(_KEPT_MEMBERS) % len(members)]
-    reduced["members"] = ("member", "time", "site"), np.where(known, kept, np.nan)
-    return reduced
-
-
-def climatology_members(values: NDArray, months: NDArray, wanted: NDArray) -> NDArray:
-    """[year, month, site]: the same calendar month in each training year."""
-    return by_year(values.astype(np.float32), months, np.nan)[:, calendar_month(wanted)]
+        chance = scores.count(passes(ordered, threshold, above=event.above)) / count
+        happened = passes(observed, threshold, above=event.above)
+        terms[f"chance_{event.name}"], terms[f"frequency_{event.name}"] = chance, happened
+        terms[f"brier_{event.name}"] = (chance - happened) ** 2
+    return terms

@@ -14,7 +14,7 @@ from downscaler.workflow.commands.opening import JobLike, Options, opened
 from downscaler.workflow.reading.observed import read_observed
 from downscaler.workflow.stages.base import ensure
 from downscaler.workflow.stages.comparison import COMPARISON, Comparison
-from downscaler.workflow.stages.holding_out import HoldingOut
+from downscaler.workflow.stages.holding_out import BASELINE, UNMEASURABLE, HoldingOut, baseline_of
 from downscaler.workflow.stages.keys import Input
 from downscaler.workflow.stages.reports import ComparisonReport, template
 from downscaler.workflow.stages.training import Fit
@@ -32,6 +32,7 @@ def compare(
     """Score each method as `evaluate` would, and publish `comparison/`.
 
     By default all methods that suit the job. `whole-basin:paper` is that method in the paper's form.
+    BCSD is always among them where `evaluate` has it as a baseline.
     """
     with opened(job, "compare", **options) as (job, workplace):
         suitable = [name for name, entry in METHODS.items() if job.has_coarse_pr or not entry.needs_coarse_pr]
@@ -39,8 +40,14 @@ def compare(
         for name, fit in fits.items():
             if fit.method.name not in suitable:
                 raise InputError(f"{name} needs the predictor `{{variable: pr}}`. Add it, or leave {name} out.")
+        if baseline := baseline_of(job):
+            fits = {BASELINE: baseline} | fits
         workplace.results.require_writable([COMPARISON])
         observed = read_observed(job, workplace)
+        if observed.is_one_gauge_alone:
+            raise InputError(
+                f"Methods cannot be compared: {UNMEASURABLE}. Add gauges, or `pr` to the files of `reanalysis`."
+            )
         stage = Comparison(Input.of(observed), is_generated(observed.credits), fits, HoldingOut.of(job, folds))
 
         def add_report(folder: Folder) -> None:

@@ -37,19 +37,24 @@ class Comparison(Published):
 
     def build(self, workplace: Workplace, folder: Folder) -> Built:
         observed, tasks = self.observations.value, self.tasks(workplace, "score")
-        resampled, facts = {}, {}
-        for name, fit in self.fits.items():  # one after another, so that each is timed alone
+        plan, facts = self.holding_out.plan(observed, tasks), {}
+        resampled: dict[str, dict] = {}
+        for number, (name, fit) in enumerate(self.fits.items(), 1):  # one after another, so that each is timed alone
             started = time.perf_counter()
-            hindcasts = self.holding_out.hindcasts(observed, fit, tasks)
+            models = plan.models(fit)
             preparing = time.perf_counter() - started
-            scored = [tasks(skill.resampled_scores, part) for part in (hindcasts.forecast, hindcasts.climatology)]
-            fitting = Phase(f"Fitting {name}", hindcasts.models)
-            results = workplace.workers.run(tasks, fitting, Phase(f"Evaluating {name}", [*scored, hindcasts.chosen]))
-            resampled[name], resampled["climatology"], chosen = results[1]
+            folds = plan.folds(models)
+            sums = {name: plan.hindcast(models, folds)}
+            if number == len(self.fits):
+                sums["climatology"] = plan.climatology(folds)
+            scored = [tasks(skill.resampled_scores, part) for part in sums.values()]
+            phases = Phase(f"Fitting {name}", models), Phase(f"Evaluating {name}", [*scored, plan.chosen(models)])
+            *scores, chosen = workplace.workers.run(tasks, *phases)[1]
+            resampled |= dict(zip(sums, scores, strict=True))
             seconds = preparing + workplace.progress.seconds[f"Fitting {name}"]
-            facts[name] = {"fit_seconds": seconds / len(hindcasts.models), "chosen": chosen}
+            facts[name] = {"fit_seconds": seconds / len(models), "chosen": chosen}
         comparison = {
-            "years": year_of(self.holding_out.layout(observed)[1][[0, -1]]).tolist(),
+            "years": year_of(plan.axis[[0, -1]]).tolist(),
             "folds": self.holding_out.folds or 1,
             "measures": self.holding_out.measures,
             "generated": self.generated,

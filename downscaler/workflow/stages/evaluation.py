@@ -1,25 +1,29 @@
 """`evaluation/`: the method's scores on years that it has not seen."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-import xarray as xr
+from dask.delayed import Delayed
 from numpy.typing import NDArray
 
 from downscaler import job
 from downscaler.core.calendars import year_of
+from downscaler.core.sites import Sites
+from downscaler.core.tasks import Tasks
 from downscaler.grids.weights import regridder_for
 from downscaler.inputs.credits import Credits
 from downscaler.model.observations import Observed
 from downscaler.model.trained import Model
-from downscaler.products.skill import scores
-from downscaler.products.skill.datasets import hindcast_dataset, maps_dataset
+from downscaler.products.skill import climate, scores
+from downscaler.products.skill.datasets import held_out_maps, hindcast_dataset, maps_dataset, present_day_maps
+from downscaler.products.skill.hindcast import Fold
+from downscaler.products.skill.structure import structure
+from downscaler.products.skill.sums import Sums
 from downscaler.stores import cf
 from downscaler.stores.folder import Folder, without_nan
 from downscaler.stores.member_array import MemberArray
-from downscaler.workflow.running.workers import Phase
 from downscaler.workflow.stages.base import Built, Published
-from downscaler.workflow.stages.holding_out import HoldingOut
+from downscaler.workflow.stages.holding_out import BASELINE, UNMEASURABLE, HoldingOut, baseline_of
 from downscaler.workflow.stages.keys import Input, licences
 from downscaler.workflow.stages.training import Fit
 from downscaler.workflow.workplace import Workplace
@@ -29,11 +33,12 @@ EVALUATION = "evaluation"
 
 @dataclass(frozen=True)
 class Evaluation(Published):
-    version, name = 1, EVALUATION
+    version, name = 2, EVALUATION
 
     observations: Input[Observed]
     credits: Input[Credits]
     fit: Fit
+    baseline: Fit | None
     holding_out: HoldingOut
     attrs: dict[str, Any] = field(compare=False)
 
@@ -43,51 +48,95 @@ class Evaluation(Published):
         attrs = cf.provenance(job_, credits, regridder_for(job_.reanalysis))
         holding_out = HoldingOut.of(job_, folds)
         holding_out.masks(observed.value.target.record.months)  # refuses too many folds before anything starts
-        return cls(observed, licences(credits), Fit.of(job_), holding_out, attrs)
+        baseline = baseline_of(job_)
+        if observed.value.is_one_gauge_alone:
+            baseline, holding_out = None, replace(holding_out, measures=f"nothing: {UNMEASURABLE}")
+        return cls(observed, licences(credits), Fit.of(job_), baseline, holding_out, attrs)
 
     @property
     def libraries(self) -> tuple[str, ...]:
-        return self.fit.libraries
+        return (*self.fit.libraries, *(self.baseline.libraries if self.baseline else ()))
 
     def build(self, workplace: Workplace, folder: Folder) -> Built:
         observed, tasks = self.observations.value, self.tasks(workplace, "score", folder)
-        sites = observed.target.record.sites
-        hindcasts = self.holding_out.hindcasts(observed, self.fit, tasks, folder)
-        array, months = self.holding_out.layout(observed)
-        results = [
-            tasks(scores.summarise, hindcasts.forecast, tasks.shared(sites)),
-            tasks(scores.summarise, hindcasts.climatology, tasks.shared(sites)),
-            tasks(
-                _write_stores, hindcasts.forecast, hindcasts.models[-1], array, months, self.attrs, folder, kind="write"
-            ),
-            hindcasts.chosen,
-        ]
-        ((own, climatology, structure, chosen),) = workplace.workers.run(
-            tasks, Phase(f"Evaluating {self.fit.method.name}", results)
-        )
+        if observed.is_one_gauge_alone:
+            workplace.progress.say(f"The method is not scored: {UNMEASURABLE}")
+        found = workplace.workers.compute(tasks, self._scored(tasks, folder), f"Evaluating {self.fit.method.name}")
         skill = {
             "method": self.fit.method.name,
             "measures": self.holding_out.measures,
             "folds": self.holding_out.folds,
-            "years": year_of(months[[0, -1]]).tolist(),
+            "years": year_of(self.holding_out.layout(observed)[1][[0, -1]]).tolist(),
             "members": self.holding_out.members,
             "units": "mm day-1",
-            "chosen": chosen,
-            "scores": own,
-            "baselines": {"climatology": climatology},
-            "observed_structure": structure,
+            **found,
             "generated": self.attrs.get("generated"),
         }
         folder.write_json("skill.json", without_nan(skill))
         return Built({"folds": self.holding_out.folds})
 
+    def _scored(self, tasks: Tasks, folder: Folder) -> Delayed:
+        """A task that writes the stores, and gives the computed part of skill.json."""
+        observed = self.observations.value
+        plan, sites = self.holding_out.plan(observed, tasks), tasks.shared(observed.target.record.sites)
+        models = plan.models(self.fit)
+        folds = plan.folds(models)
+        own = None if observed.is_one_gauge_alone else plan.hindcast(models, folds, folder)
+        own_scores = None if own is None else tasks(scores.summarise, own, sites)
+
+        baselines = {}
+        if self.baseline == self.fit:
+            baselines[BASELINE] = own_scores
+        elif self.baseline:
+            sums = plan.hindcast(plan.models(self.baseline, BASELINE), folds)
+            baselines[BASELINE] = tasks(scores.summarise, sums, sites)
+        usual = plan.climatology(folds)
+        baselines["climatology"] = tasks(scores.summarise, usual, sites)
+
+        simulating, seed = tasks.named("present day"), self.holding_out.seed
+        simulated = [simulating(climate.simulated_climate, models[-1], seed, n) for n in range(climate.BATCHES)]
+        layout = plan.array, plan.axis, self.attrs, folder
+        written = tasks(_write_stores, own, simulated, folds[-1], models[-1], *layout, kind="write")
+        climates = tasks(_climates, own, simulated, folds[-1], sites)
+        observed_structure = tasks(_observed_structure, usual, sites)
+        return tasks(_skill, plan.chosen(models), own_scores, baselines, observed_structure, climates, written)
+
+
+def _skill(
+    chosen: list, own: dict | None, baselines: dict, observed_structure: dict, climates: dict, _written: None
+) -> dict[str, Any]:
+    return {
+        "chosen": chosen,
+        "scores": own or dict.fromkeys(baselines["climatology"]),
+        "baselines": baselines,
+        "observed_structure": observed_structure,
+        "climate": climates,
+    }
+
+
+def _observed_structure(sums: Sums, sites: Sites) -> dict[str, Any]:
+    return structure(sums.kept["observed"], sums.months, sites)
+
+
+def _climates(own: Sums | None, simulated: list[climate.Climate], fold: Fold, sites: Sites) -> dict[str, Any]:
+    return {
+        "held_out": climate.summarise(*climate.held_out_climates(own), sites.area) if own else None,
+        "present_day": climate.summarise_simulation(simulated, fold.climate, sites.area),
+    }
+
 
 def _write_stores(
-    forecast: xr.Dataset, model: Model, array: MemberArray, months: NDArray, attrs: dict[str, Any], folder: Folder
-) -> dict[str, Any]:
-    """Returns how the observations hang together, to set beside the members."""
-    sites = model.sites
-    cf.write_store(hindcast_dataset(sites, array, months).assign_attrs(attrs), folder / array.store)
-    maps = maps_dataset(sites, scores.site_scores(forecast), model.emulator.method.maps())
-    cf.write_store(maps.assign_attrs(attrs), folder / "maps.zarr")
-    return scores.structure(forecast["observed"].values[None], forecast["time"].values, sites)
+    own: Sums | None,
+    simulated: list[climate.Climate],
+    fold: Fold,
+    model: Model,
+    array: MemberArray,
+    months: NDArray,
+    attrs: dict[str, Any],
+    folder: Folder,
+) -> None:
+    maps = present_day_maps(climate.pooled(simulated), fold.climate) | model.emulator.method.maps()
+    if own:
+        cf.write_store(hindcast_dataset(model.sites, array, months).assign_attrs(attrs), folder / array.store)
+        maps |= held_out_maps(own)
+    cf.write_store(maps_dataset(model.sites, maps).assign_attrs(attrs), folder / "maps.zarr")

@@ -1,11 +1,12 @@
 """Which years are held out, and the tasks that fit on the others and predict them."""
 
 import math
+import operator
 from dataclasses import dataclass
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
-import xarray as xr
 from dask.delayed import Delayed
 from numpy.typing import NDArray
 
@@ -15,15 +16,20 @@ from downscaler.core.errors import InputError
 from downscaler.core.regions import Regions
 from downscaler.core.tasks import Tasks
 from downscaler.core.variables import PRECIPITATION
+from downscaler.inputs.target import Record
 from downscaler.model.methods.base import year_blocks
 from downscaler.model.observations import Observations, Observed
+from downscaler.model.predictors.features import Features
 from downscaler.model.trained import Model
 from downscaler.products.extremes.thresholds import Thresholds
-from downscaler.products.skill.hindcast import Fold, hindcast
+from downscaler.products.skill.hindcast import Fold, climatology, hindcast
+from downscaler.products.skill.sums import Sums
 from downscaler.stores.folder import Folder
 from downscaler.stores.member_array import MemberArray
 from downscaler.workflow.stages.training import Fit
 
+BASELINE = "qdm"  # the method that a careful user would write, given coarse precipitation
+UNMEASURABLE = "monthly skill cannot be measured, because the only gauge is its own coarse predictor"
 DEFAULT_FOLDS = 5  # where a job has no test years
 LEAST_MEMBERS, MOST_MEMBERS = 20, 200  # fewer span no 90% interval, and more change no score
 _LEAST_YEARS_TO_FIT = 4
@@ -34,15 +40,9 @@ def hindcast_members(job_: job.Job) -> int:
     return min(max(job_.ensemble.draws, LEAST_MEMBERS), MOST_MEMBERS)
 
 
-@dataclass(frozen=True)
-class Hindcasts:
-    """Tasks."""
-
-    models: list[Delayed]  # by fold
-    folds: list[Delayed]
-    chosen: Delayed  # what each fold's fit chose
-    forecast: Delayed
-    climatology: Delayed
+def baseline_of(job_: job.Job) -> Fit | None:
+    """Under `mos`, coarse precipitation is not that of the observed months."""
+    return Fit.of(job_, job.Method(name=BASELINE)) if job_.has_coarse_pr and not job_.mos else None
 
 
 @dataclass(frozen=True)
@@ -75,56 +75,131 @@ class HoldingOut:
         return year_blocks(months, folds)
 
     def layout(self, observed: Observed) -> tuple[MemberArray, NDArray]:
-        """The hindcast's array, and its time axis."""
+        """The hindcast's array, and its time axis. A chunk is whole years, unless one year is too much."""
         record = observed.target.record
         scored, sites = record.months[np.any(self.masks(record.months), axis=0)], record.sites
         axis = np.arange(scored[0], scored[-1] + 1)
-        years = min(_VALUES_AT_ONCE // (12 * self.members * len(sites)), math.ceil(len(axis) / (12 * _LEAST_CHUNKS)))
+        most = max(1, _VALUES_AT_ONCE // (self.members * len(sites)))
+        years = min(most // 12, math.ceil(len(axis) / (12 * _LEAST_CHUNKS)))
         dims, shape = ("realization", "time", *sites.dims), (self.members, len(axis), *sites.shape)
-        return MemberArray("hindcast.zarr", PRECIPITATION, dims, shape, 12 * max(1, years)), axis
+        return MemberArray("hindcast.zarr", PRECIPITATION, dims, shape, 12 * years or most), axis
 
-    def hindcasts(self, observed: Observed, fit: Fit, tasks: Tasks, folder: Folder | None = None) -> Hindcasts:
-        """The members are written under `folder`, if there is one."""
-        months, regions = observed.target.record.months, Regions.whole(observed.target.record.sites)
-        masks, models, folds = self.masks(months), [], []
-        for number, mask in enumerate(masks, 1):
-            years = np.unique(year_of(months[~mask]))
-            observations, of_fold = observed.calibrated(years), tasks.named(f"fold {number} fit")
-            models.append(fit.model(observations, years, (int(years[0]), int(years[-1])), of_fold))
-            thresholds = Thresholds.fit(models[-1], regions, (), tasks.named(f"fold {number} thresholds"), spi=False)
-            folds.append(of_fold(_fold, models[-1], tasks.shared(observations), mask, thresholds))
+    def plan(self, observed: Observed, tasks: Tasks) -> "Hindcasting":
+        months, splits = observed.target.record.months, []
+        for number, held_out in enumerate(self.masks(months), 1):
+            years = np.unique(year_of(months[~held_out]))
+            splits.append(Split(f"fold {number}", held_out, years, observed.calibrated(years)))
+        return Hindcasting(splits, *self.layout(observed), self.seed, tasks)
 
-        (array, axis), tasks = self.layout(observed), tasks.named("hindcast")
-        created = tasks(array.create, folder, kind="write") if folder else None
+
+@dataclass(frozen=True)
+class Split:
+    name: str
+    held_out: NDArray  # [month of the record]
+    years: NDArray  # that are trained on
+    observations: Observations  # as those years may see them
+
+    @property
+    def months(self) -> NDArray:
+        return self.observations.target.months[self.held_out]
+
+
+@dataclass(frozen=True)
+class Hindcasting:
+    """Makes the tasks. A list of them has one for each split."""
+
+    splits: list[Split]
+    array: MemberArray
+    axis: NDArray
+    seed: int
+    tasks: Tasks
+
+    def models(self, fit: Fit, label: str = "fit") -> list[Delayed]:
+        models = []
+        for split in self.splits:
+            reference, tasks = (int(split.years[0]), int(split.years[-1])), self.tasks.named(f"{split.name} {label}")
+            models.append(fit.model(split.observations, split.years, reference, tasks))
+        return models
+
+    def chosen(self, models: list[Delayed]) -> Delayed:
+        """What each fit chose."""
+        return self.tasks(_chosen, models)
+
+    def folds(self, models: list[Delayed]) -> list[Delayed]:
+        """With these models' thresholds."""
+        folds = []
+        for split, model in zip(self.splits, models, strict=True):
+            record, tasks = split.observations.target, self.tasks.named(f"{split.name} thresholds")
+            thresholds = Thresholds.fit(model, Regions.whole(record.sites), (), tasks, spi=False)
+            folds.append(tasks(_fold, tasks.shared(record), ~split.held_out, model, thresholds))
+        return folds
+
+    def hindcast(self, models: list[Delayed], folds: list[Delayed], folder: Folder | None = None) -> Delayed:
+        """The models' `Sums`. Their members are written under `folder`, if there is one."""
+        tasks, inputs = self.tasks.named("hindcast"), []
+        for split, model, fold in zip(self.splits, models, folds, strict=True):
+            record, predictors = split.observations.target, tasks.shared(split.observations.predictors)
+            features = tasks(_features, model, predictors, record.months, split.held_out)
+            inputs.append([model, features, fold, tasks.shared(record)])
+        created = tasks(self.array.create, folder, kind="write") if folder else None
         parts = []
-        for first in range(0, len(axis), array.chunk_months):
-            rows = slice(first, first + array.chunk_months)
-            in_chunk = np.isin(months, axis[rows])
-            if needed := [fold for fold, mask in zip(folds, masks, strict=True) if (mask & in_chunk).any()]:
-                parts.append(tasks(self._chunk, needed, array, axis[rows], rows, folder, created, kind="write"))
-        forecast, climatology = (tasks(_joined, parts, which) for which in (0, 1))
-        return Hindcasts(models, folds, tasks(_chosen, models), forecast, climatology)
+        for rows in self._chunks:
+            months = self.axis[rows]
+            if needed := [each for each, s in zip(inputs, self.splits, strict=True) if np.isin(s.months, months).any()]:
+                parts.append(tasks(_chunk, needed, self.seed, self.array, months, rows, folder, created, kind="write"))
+        return _total(parts, tasks)
 
-    def _chunk(
-        self, folds: list[Fold], array: MemberArray, months: NDArray, rows: slice, folder: Folder | None, _created: None
-    ) -> tuple[xr.Dataset, xr.Dataset]:
-        result = hindcast(folds, months, self.members, self.seed)
-        if folder:
-            members = array.open(folder)
-            for number, member in enumerate(result.members):
-                values = on_time_axis(member, result.forecast["time"].values, months)
-                members.write((number, rows), folds[0].model.sites.to_frame(values))
-        return result.forecast, result.climatology
+    def climatology(self, folds: list[Delayed]) -> Delayed:
+        """Its `Sums`."""
+        tasks, parts = self.tasks.named("climatology"), []
+        for rows in self._chunks:
+            for split, fold in zip(self.splits, folds, strict=True):
+                if len(months := np.intersect1d(split.months, self.axis[rows])):
+                    parts.append(tasks(climatology, fold, tasks.shared(split.observations.target), months))
+        return _total(parts, tasks)
 
-
-def _fold(model: Model, observations: Observations, held_out: NDArray, thresholds: Thresholds) -> Fold:
-    record = observations.target
-    features = model.features.of_reanalysis(observations.predictors, record.months).during(held_out)
-    return Fold(model, record.during(~held_out), record.during(held_out), features, thresholds.sites.monthly)
+    @property
+    def _chunks(self) -> list[slice]:
+        step = self.array.chunk_months
+        return [slice(first, first + step) for first in range(0, len(self.axis), step)]
 
 
-def _joined(parts: list[tuple[xr.Dataset, xr.Dataset]], which: int) -> xr.Dataset:
-    return xr.concat([part[which] for part in parts], "time")
+def _total(parts: list[Delayed], tasks: Tasks) -> Delayed:
+    """One after another, so that each part is let go as soon as those before it are in."""
+    return reduce(partial(tasks, operator.add), parts)
+
+
+def _fold(record: Record, training: NDArray, model: Model, thresholds: Thresholds) -> Fold:
+    return Fold.of(record, training, model.warp, thresholds.sites.monthly)
+
+
+def _features(model: Model, predictors: tuple, months: NDArray, held_out: NDArray) -> Features:
+    return model.features.of_reanalysis(predictors, months).during(held_out)
+
+
+def _chunk(
+    inputs: list[tuple[Model, Features, Fold, Record]],
+    seed: int,
+    array: MemberArray,
+    months: NDArray,
+    rows: slice,
+    folder: Folder | None,
+    _created: None,
+) -> Sums:
+    """A chunk of the store may span several folds."""
+    drawn, parts = [], []
+    for model, features, fold, record in inputs:
+        in_chunk = features.during(np.isin(features.months, months))
+        members, sums = hindcast(model, in_chunk, fold, record, draws=array.shape[0], seed=seed)
+        drawn.append(members)
+        parts.append(sums)
+    total = reduce(operator.add, parts)
+    if folder:
+        store = array.open(folder)
+        for number in range(array.shape[0]):
+            member = np.concatenate([members[number] for members in drawn])
+            store.write((number, rows), record.sites.to_frame(on_time_axis(member, total.months, months)))
+    return total
 
 
 def _chosen(models: list[Model]) -> list[dict[str, Any]]:

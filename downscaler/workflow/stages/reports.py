@@ -28,7 +28,7 @@ class Page(Annex):
 
 @dataclass(frozen=True)
 class ScenarioReport(Page):
-    version = 1
+    version = 2
 
     evaluation: Input[Folder]
 
