@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
+import dask
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -69,19 +70,31 @@ def write_members(folder: Folder, members: Sequence[int], units: Units, to: Path
     temperature = cf.open_store(folder / "temperature.zarr") if "temperature.zarr" in folder.names() else None
     paths = []
     for number in members:
-        member = ensemble.isel(realization=number).load().drop_encoding()
+        member = ensemble.isel(realization=number)
+        member[PRECIPITATION] = _in_chunks(member[PRECIPITATION])
         if units == "mm/month":
             days = xr.DataArray(days_in(cf.months_in(ensemble)).astype(np.float32), dims="time")
             rate = member[PRECIPITATION]
-            member[PRECIPITATION] = rate.copy(data=(rate * days).values).assign_attrs(_TOTAL)
+            member[PRECIPITATION] = rate.copy(data=(rate * days).data).assign_attrs(_TOTAL)
         if temperature is not None:
-            member[TEMPERATURE] = temperature[TEMPERATURE].isel(run=int(member["run_index"])).variable.load()
-        member.attrs |= {name: member[name].item() for name in _MEMBER_COLUMNS}
-        member = cf.prepared(member.drop_vars([*_MEMBER_COLUMNS, "run_index"]).drop_encoding())
-        paths.append(to / f"member_{number:05d}.nc")
-        with whole_file(paths[-1]) as partial:
-            member.to_netcdf(partial)
+            member[TEMPERATURE] = _in_chunks(temperature[TEMPERATURE].isel(run=int(member["run_index"]))).variable
+        member.attrs |= {name: member[name].values.item() for name in _MEMBER_COLUMNS}
+        paths.append(_write_netcdf(member.drop_vars([*_MEMBER_COLUMNS, "run_index"]), to / f"member_{number:05d}.nc"))
     return paths
+
+
+def _in_chunks(stored: xr.DataArray) -> xr.DataArray:
+    """To be read, changed and written one chunk of its store at a time. A single chunk is quicker without Dask."""
+    chunks = {dim: stored.encoding["preferred_chunks"][dim] for dim in stored.dims}
+    if all(size >= stored.sizes[dim] for dim, size in chunks.items()):
+        return stored.load()
+    return stored.copy(deep=False, data=stored.variable.chunk(chunks).data)
+
+
+def _write_netcdf(dataset: xr.Dataset, path: Path) -> Path:
+    with whole_file(path) as partial, dask.config.set(scheduler="synchronous"):
+        cf.prepared(dataset.drop_encoding()).to_netcdf(partial)
+    return path
 
 
 def write_series(folder: Folder, members: Sequence[int], units: Units, to: Path) -> list[Path]:
@@ -122,16 +135,15 @@ def write_change_factors(folder: Folder, to: Path) -> list[Path]:
     extremes = cf.open_store(folder / "extremes.zarr")
     factors = xr.Dataset({"crs": extremes["crs"]}, attrs=extremes.attrs | {"title": "Monthly change factors"})
     for name, source in _FACTORS.items():
-        mean = extremes[source].load()
+        mean = _in_chunks(extremes[source])
         today = mean.isel(period=0, drop=True)
         ratio = mean.isel(period=slice(1, None)) / today.where(today > 0)
         ratio.attrs = mean.attrs | {"long_name": "mean precipitation over that of the reference period", "units": "1"}
         factors[name] = ratio
     bounds = [axis.attrs["bounds"] for axis in factors.coords.values() if "bounds" in axis.attrs]
     factors = factors.merge(extremes[bounds].reset_coords(drop=True))
-    with whole_file(to / "change_factors.nc") as partial:
-        cf.prepared(factors.drop_encoding()).to_netcdf(partial)
+    by_site = _write_netcdf(factors, to / "change_factors.nc")
     tables = [factors["region_factor"].assign_coords(source_id="pooled"), factors["region_factor_by_model"]]
     table = pd.concat([part.to_dataframe("factor").reset_index() for part in tables])
     columns = ["source_id", "region_name", "period", "period_end", "month", "factor"]
-    return [to / "change_factors.nc", write_csv(table[columns], to / "change_factors.csv")]
+    return [by_site, write_csv(table[columns], to / "change_factors.csv")]

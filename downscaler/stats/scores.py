@@ -1,5 +1,8 @@
 """Scores of ensembles against observations. Members run along the first axis, sorted, NaN last."""
 
+from collections.abc import Sequence
+from typing import Literal
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -66,6 +69,17 @@ def quantile(ordered: NDArray, level: float, plotting: float = 0.0) -> NDArray:
     below = _at_rank(ordered, np.floor(position))
     above = _at_rank(ordered, np.ceil(position))
     return below + (position % 1).astype(ordered.dtype) * (above - below)
+
+
+def sample_quantiles(
+    sample: NDArray, levels: Sequence[float], method: Literal["weibull", "normal_unbiased"]
+) -> NDArray:
+    """[member, ...], unsorted and all finite, to [level, ...]: as `quantile`, by Weibull's or Blom's positions.
+
+    For a few levels this partitions in half the time of sorting.
+    """
+    members_last = np.moveaxis(sample, 0, -1).copy()
+    return np.quantile(members_last, levels, axis=-1, method=method, overwrite_input=True).astype(sample.dtype)
 
 
 def _at_rank(ordered: NDArray, rank: NDArray) -> NDArray:

@@ -61,6 +61,9 @@ class Spi:
         shape = ((1 + np.sqrt(1 + 4 * gap / 3)) / (4 * gap)).clip(_SHAPES[0], _SHAPES[-1])
         return cls(1 - wet / np.maximum(count, 1), mean, shape)
 
+    def select(self, series: slice | NDArray) -> "Spi":
+        return Spi(self.dry_share[:, series], self.mean[:, series], self.shape[:, series])
+
     @cached_property
     def drought_threshold(self) -> NDArray:
         """Totals below this are droughts. A zero is one only if zeros are rare enough."""
@@ -84,20 +87,16 @@ class Spi:
         A total of zero stands in the middle of the zero mass (Stagge et al. 2015, doi:10.1002/joc.4267).
         Missing totals must not be wanted.
         """
-        slope, start, row = self._lookup
-        steps = np.cbrt(totals)
-        steps *= slope
-        steps += start
-        np.fmax(steps, 0, out=steps)  # unlike clip, this turns NaN into a valid step
-        np.fmin(steps, _table().shape[1] - 1, out=steps)
-        entries = steps.astype(np.intp)
-        entries += row
-        index = _table().take(entries, mode="clip")
-        sometimes_dry = self.dry_share > 1e-3
-        if sometimes_dry.any():
-            mixed = wanted & sometimes_dry
-            dry = np.broadcast_to(self.dry_share, totals.shape)[mixed]
-            chance = np.where(totals[mixed] > 0, dry + (1 - dry) * special.ndtr(index[mixed]), dry / 2)
-            index[mixed] = special.ndtri(chance)
-        index *= wanted
+        places = np.flatnonzero(wanted)  # droughts are a sixth of all months, and cube roots are slow
+        values, column = totals.take(places), places % self.mean.size
+        slope, start, row = (part.take(column) for part in self._lookup)
+        steps = (slope * np.cbrt(values) + start).clip(0, _table().shape[1] - 1)
+        scores = _table().take(steps.astype(np.intp) + row)
+        if (sometimes_dry := self.dry_share > 1e-3).any():
+            mixed = np.flatnonzero(sometimes_dry.take(column))
+            dry = self.dry_share.take(column[mixed])
+            chance = np.where(values[mixed] > 0, dry + (1 - dry) * special.ndtr(scores[mixed]), dry / 2)
+            scores[mixed] = special.ndtri(chance)
+        index = np.zeros(totals.shape, dtype=np.float32)
+        index.reshape(-1)[places] = scores
         return index

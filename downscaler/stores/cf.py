@@ -32,6 +32,7 @@ TEMPERATURE = {
     "units_metadata": "temperature: on_scale",
     "cell_methods": "time: mean",
 }
+MAPPED = {"grid_mapping": "crs"}  # of a variable on the sites
 GENERATED = "Generated sample data, not observations or climate projections."
 _TIME_ENCODING = {"units": "days since 1850-01-01", "calendar": "standard", "dtype": "float64"}
 _TIME_CODER = xr.coders.CFDatetimeCoder(time_unit="s")  # nanoseconds end in 2262
@@ -99,7 +100,7 @@ def region_axes(regions: Regions) -> xr.Dataset:
 
 def on_sites(sites: Sites, dims: tuple, values: NDArray, attrs: dict[str, Any]) -> xr.Variable:
     """[..., site] as maps, or as gauge series."""
-    return xr.Variable((*dims, *sites.dims), sites.to_frame(values.astype(np.float32)), attrs | {"grid_mapping": "crs"})
+    return xr.Variable((*dims, *sites.dims), sites.to_frame(values.astype(np.float32)), attrs | MAPPED)
 
 
 def without_secrets(text: str) -> str:

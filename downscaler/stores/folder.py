@@ -74,14 +74,16 @@ class Folder:
     def write_json(self, name: str, value: object) -> None:
         self[name] = json.dumps(value, indent=1, ensure_ascii=False).encode()
 
-    def share(self, name: str, source: "Folder", source_name: str, content: bytes) -> None:
-        """Hold `content`, which `source` holds already, without a second copy on disk if possible."""
-        if self.is_local:
-            with suppress(OSError):
-                Path(self.path(name)).parent.mkdir(parents=True, exist_ok=True)
-                os.link(source.path(source_name), self.path(name))
-                return
-        self[name] = content
+    def share(self, name: str, source: "Folder", source_name: str) -> None:
+        """Hold a file of `source`, which is on the same file system, without a second copy on disk if possible."""
+        if not self.is_local:
+            self.fs.cp_file(source.path(source_name), self.path(name))
+            return
+        try:
+            Path(self.path(name)).parent.mkdir(parents=True, exist_ok=True)
+            os.link(source.path(source_name), self.path(name))
+        except OSError:
+            self[name] = source[source_name]
 
     def names(self) -> list[str]:
         self.fs.invalidate_cache()

@@ -1,4 +1,4 @@
-"""The layouts of a scenario's ensemble, series, temperature and observed stores."""
+"""The layouts of a scenario's ensemble, series and temperature stores."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -8,12 +8,11 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from downscaler.core.calendars import Years, months_of, on_time_axis, year_of
+from downscaler.core.bands import Band, bands_of
+from downscaler.core.calendars import Years, months_of
 from downscaler.core.regions import Regions
 from downscaler.core.sites import Sites
 from downscaler.core.variables import PRECIPITATION, TEMPERATURE
-from downscaler.inputs.target import Record
-from downscaler.model.temperature import SiteTemperature
 from downscaler.stores import cf
 from downscaler.stores.member_array import MemberArray
 
@@ -42,6 +41,10 @@ class Layout:
     @cached_property
     def months(self) -> NDArray:
         return months_of(self.years)
+
+    @cached_property
+    def bands(self) -> list[Band]:
+        return bands_of(self.sites)
 
     @property
     def count(self) -> int:
@@ -76,12 +79,12 @@ class Layout:
 
     def ensemble(self) -> xr.Dataset:
         dataset = self._members().merge(cf.site_axes(self.sites))
-        dataset[PRECIPITATION] = self.pr.placeholder(cf.PRECIPITATION | {"grid_mapping": "crs"})
+        dataset[PRECIPITATION] = self.pr.placeholder(cf.PRECIPITATION | cf.MAPPED)
         return dataset.assign_attrs(title="Downscaled monthly precipitation")
 
     def temperature(self) -> xr.Dataset:
         dataset = cf.time_axis(self.months).merge(cf.site_axes(self.sites)).assign_coords(self._runs(""))
-        dataset[TEMPERATURE] = self.tas.placeholder(cf.TEMPERATURE | {"grid_mapping": "crs"})
+        dataset[TEMPERATURE] = self.tas.placeholder(cf.TEMPERATURE | cf.MAPPED)
         return dataset.assign_attrs(title="Temperature of each driving run, adjusted to the sites")
 
     def series(self, gcm_pr: NDArray, extrapolated: NDArray, tas: NDArray | None) -> xr.Dataset:
@@ -95,31 +98,6 @@ class Layout:
         if tas is not None:
             dataset[TEMPERATURE] = ("run", "time", "region"), tas.astype(np.float32), cf.TEMPERATURE
         return dataset.merge(self._region_sizes()).assign_attrs(title="Area means of downscaled monthly precipitation")
-
-    def observed(self, record: Record, temperature: SiteTemperature | None) -> xr.Dataset:
-        """The record as an ensemble of one member, so that the same code reads both."""
-        sites, axis = self.sites, months_of((year_of(record.months[0]), year_of(record.months[-1])))
-        dataset = cf.time_axis(axis).merge(cf.site_axes(sites)).merge(cf.region_axes(self.regions))
-        dataset.coords["realization"] = cf.realizations(1)
-        fields = {PRECIPITATION: (record, cf.PRECIPITATION), TEMPERATURE: (temperature, cf.TEMPERATURE)}
-        for name, (source, attrs) in fields.items():
-            if source is not None:
-                values = on_time_axis(source.values, source.months, axis)[None]
-                dataset[name] = cf.on_sites(sites, ("realization", "time"), values, attrs)
-                dataset[f"region_{name}"] = (("realization", "time", "region"), self._whole_means(values), attrs)
-        if not sites.are_gauges:
-            dataset["cell_area"] = cf.on_sites(sites, (), sites.area, {"standard_name": "cell_area", "units": "km2"})
-        dataset["elevation"] = cf.on_sites(
-            sites, (), sites.elevation, {"standard_name": "surface_altitude", "units": "m"}
-        )
-        weights = {"long_name": "weight of each site in each region's mean", "units": "1"}
-        dataset["region_weight"] = cf.on_sites(sites, ("region",), self.regions.weights.toarray(), weights)
-        return dataset.assign_attrs(title="The observed record that the model was fitted to")
-
-    def _whole_means(self, values: NDArray) -> NDArray:
-        """NaN unless nine tenths of a region has values: a few gauges are not its mean."""
-        covered = self.regions.mean(np.isfinite(values))
-        return (self.regions.mean(np.nan_to_num(values)) / np.where(covered > 0.9, covered, np.nan)).astype(np.float32)
 
     def _region_sizes(self) -> xr.Dataset:
         sizes = xr.Dataset()

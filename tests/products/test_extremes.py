@@ -1,6 +1,7 @@
 """Extremes of distributions whose answers are known."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,8 +16,8 @@ from downscaler.core.tasks import Tasks
 from downscaler.model.members import Sampler
 from downscaler.products.extremes.counting import MOST_DRAWS, Counter
 from downscaler.products.extremes.design import EnsembleDesign
-from downscaler.products.extremes.pooling import pool, site_slices
-from downscaler.products.extremes.tails import RETURN_PERIODS, Tail, pooled_levels
+from downscaler.products.extremes.pooling import pool
+from downscaler.products.extremes.tails import RETURN_PERIODS, Tail, return_levels
 from downscaler.products.extremes.thresholds import SeriesThresholds, Thresholds
 from downscaler.products.extremes.weights import model_weights
 from downscaler.products.extremes.years import YearTable
@@ -47,11 +48,12 @@ def thresholds():
     return Thresholds(of(present), of(REGIONS.mean(present)))
 
 
-def counted(thresholds, members, extremes=NO_EVENTS, *, months=MONTHS, regions=REGIONS):
-    counter = Counter(thresholds, regions, extremes, months)
-    for draw, member in enumerate(members):
-        counter.add(member, draw)
-    return counter.statistics(PERIODS)
+def counted(thresholds, members, extremes=NO_EVENTS, *, months=MONTHS, regions=REGIONS, bands=(slice(None),)):
+    counter = Counter(thresholds, regions, extremes, draws=range(len(members)), months=months, periods=PERIODS)
+    parts = [counter.at_sites(band, [member[:, band] for member in members]) for band in bands]
+    parts.append(counter.in_regions(map(regions.mean, members))[0])
+    *by_band, in_regions = (part.inflated(counter.inflation()) for part in parts)
+    return SimpleNamespace(sites=by_band[0], bands=by_band, regions=in_regions)
 
 
 def design_of(source_ids, extremes=NO_EVENTS):
@@ -113,7 +115,7 @@ def test_each_model_has_one_vote_however_many_runs(thresholds):
 def test_intervals_hold_the_100_year_level_over_repeated_worlds(k, runs):
     truth, rng = stats.genextreme(k, 5, 1.5), np.random.default_rng(0)
     worlds = [np.repeat(truth.rvs((1, 30, 1000), random_state=rng), 4, axis=0) for _ in range(runs)]
-    lower, _, upper = pooled_levels([Tail.fit(worlds, rng)], np.ones(1))[:, 5]
+    lower, _, upper = return_levels([Tail.fit(worlds, rng)], np.ones(1))[0][:, 5]
     assert 0.8 <= np.mean((lower < truth.isf(0.01)) & (truth.isf(0.01) < upper)) <= 0.97
 
 
@@ -143,18 +145,20 @@ def test_a_region_of_one_site_has_that_sites_extremes(thresholds):
     xr.testing.assert_allclose(region, site.isel(series=[0]), rtol=1e-4)
 
 
-def test_stored_slices_of_the_sites_pool_to_the_whole(thresholds):
-    block, design = counted(thresholds, [run(0), run(1)]).sites, design_of(("a",))
-    stored = [unpack(type(block), *pack(block.select(sites))) for sites in site_slices(SITES)]
-    parts = [pool(design, lambda _, part=part: [part]) for part in stored]
-    xr.testing.assert_allclose(xr.concat(parts, "series"), pool(design, lambda _: [block]))
+def test_stored_bands_of_the_sites_pool_to_the_whole(thresholds):
+    event = {"name": "event", "months": [1], "below": {"mm": 100}, "area": 0.62}
+    extremes, wet_years = job.Extremes(events=[event]), 1 + 0.3 * np.sin(MONTHS / 40)[:, None]
+    # Only some sites have runs of wet years, so a band's own lag-1 correlation would give other errors.
+    members = [run(seed) * np.where(np.arange(SITES) < 100, wet_years, 1) for seed in (0, 1)]
+    whole = counted(thresholds, members, extremes)
+    banded = counted(thresholds, members, extremes, bands=[slice(0, 100), np.arange(100, SITES)])
 
+    def pooled_part(part):
+        return pool(design_of(("a",), extremes), lambda _: [unpack(type(part), *pack(part))])
 
-@pytest.mark.parametrize("sites", [1, 2, 394, 2048, 2049, 10_001])
-def test_slices_hold_each_site_once_and_at_most_1024(sites):
-    parts = [np.arange(sites)[part] for part in site_slices(sites)]
-    np.testing.assert_array_equal(np.concatenate(parts), np.arange(sites))
-    assert all(0 < len(part) <= 1024 for part in parts)
+    xr.testing.assert_allclose(xr.concat(map(pooled_part, banded.bands), "series"), pooled_part(whole.sites))
+    xr.testing.assert_allclose(pooled_part(banded.regions), pooled_part(whole.regions))
+    assert 0.2 < pooled_part(banded.regions)["p_event"][0, 0] < 0.8
 
 
 def test_a_full_block_of_droughts_fits_its_bytes_and_takes_no_more(thresholds):

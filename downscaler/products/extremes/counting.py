@@ -1,18 +1,19 @@
-"""Counting extremes while members stream past, in memory that does not grow with them."""
+"""Counting extremes in a block of draws, a band of sites at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from downscaler import job
+from downscaler.core.bands import Selection
 from downscaler.core.calendars import Years, calendar_month, year_of
 from downscaler.core.regions import Regions
 from downscaler.products.extremes import quantities
 from downscaler.products.extremes.blocks import (
-    BlockStatistics,
     PeriodStatistics,
     YearlyProbabilities,
+    inflation,
     nan_if_none,
     period_means,
 )
@@ -26,65 +27,89 @@ _AREA_ROUNDING = 1e-5  # the regions' weights are float32
 
 
 class Counter:
-    """Sums a block of one run's draws year by year, at the sites and in the regions."""
+    """Sums a block of one run's draws year by year: in every band of the sites once, and then in the regions."""
 
-    def __init__(self, thresholds: Thresholds, regions: Regions, extremes: job.Extremes, months: NDArray) -> None:
-        """`months` are those of every member: whole years of the calendar months that the record has."""
-        self._regions, self._events, self._months = regions, extremes.events, months
+    def __init__(
+        self,
+        thresholds: Thresholds,
+        regions: Regions,
+        extremes: job.Extremes,
+        *,
+        draws: range,  # their numbers within the run
+        months: NDArray,  # of every member: whole years of the calendar months that the record has
+        periods: Sequence[Years],  # the run's reference, then the horizons
+    ) -> None:
+        if len(draws) > MOST_DRAWS:
+            raise ValueError(f"A counter holds at most {MOST_DRAWS} draws. Start another.")
+        self._thresholds, self._regions, self._extremes = thresholds, regions, extremes
+        self._draws, self._months = draws, months
         self._first_year = int(year_of(months[0]))
         years = int(year_of(months[-1])) - self._first_year + 1
-        recorded = np.isin(np.arange(12), calendar_month(months))
-        self._samples = _samples_per_draw(years, recorded, extremes.events)
-        self._at_sites = _YearlySums(thresholds.sites, extremes, recorded)
-        self._in_regions = _YearlySums(thresholds.regions, extremes, recorded)
-        self._draws = 0
+        self._periods = [rows_of(period, self._first_year) for period in periods]
+        self._recorded = np.isin(np.arange(12), calendar_month(months))
+        per_draw = _samples_per_draw(years, self._recorded, extremes.events)
+        self._samples = {quantity: len(draws) * samples for quantity, samples in per_draw.items()}
+        self._products = {quantity: np.zeros((2, len(periods), n.shape[1])) for quantity, n in per_draw.items()}
+        # [draw, year, region]: the share of the area in which the event happens
+        self._areas = {
+            event.name: np.zeros((len(draws), years, len(regions))) for event in extremes.events if event.area
+        }
 
-    def add(self, values: NDArray, draw: int) -> NDArray:
-        """Count the run's draw of this number, [month, site] in mm/day. Returns its [month, region] means."""
-        if self._draws == MOST_DRAWS:
-            raise ValueError(f"A counter holds at most {MOST_DRAWS} draws. Start another.")
-        self._draws += 1
-        region_means = self._regions.mean(values)
-        sites, regions = YearTable.of(values, self._months), YearTable.of(region_means, self._months)
-        self._at_sites.add(sites, for_tails=draw < DRAWS_FOR_TAILS)
-        self._in_regions.add(regions, for_tails=draw < DRAWS_FOR_TAILS)
-        for event in self._events:
-            at_sites = self._at_sites.happens(event, sites)
-            if event.area:
-                in_regions = self._regions.mean(at_sites) >= event.area - _AREA_ROUNDING
-            else:
-                in_regions = self._in_regions.happens(event, regions)
-            self._at_sites.add_event(event, at_sites)
-            self._in_regions.add_event(event, in_regions)
-        return region_means
+    def at_sites(self, sites: Selection, members: Iterable[NDArray]) -> PeriodStatistics:
+        """`members` are [month, site] in mm/day, at these sites."""
+        sums = _YearlySums(self._thresholds.sites, sites, self._extremes, self._recorded)
+        weights = self._regions.weights[:, sites] if self._areas else None
+        for position, (draw, values) in enumerate(zip(self._draws, members, strict=True)):
+            table = YearTable.of(values, self._months)
+            sums.add(table, for_tails=draw < DRAWS_FOR_TAILS)
+            for event in self._extremes.events:
+                happens = sums.happens(event, table)
+                sums.add_event(event, happens)
+                if event.area:
+                    self._areas[event.name][position] += (weights @ happens.T).T
+        return self._statistics(sums)
 
-    def statistics(self, periods: Sequence[Years]) -> BlockStatistics:
-        """Of the draws so far, in the run's reference period and in each horizon."""
-        rows = [rows_of(years, self._first_year) for years in periods]
-        at_sites, in_regions = {}, {}
-        for quantity, samples in self._samples.items():
-            sums = [self._at_sites.sums[quantity], self._in_regions.sums[quantity]]
-            at_sites[quantity.name], in_regions[quantity.name] = period_means(sums, self._draws * samples, rows)
+    def in_regions(self, members: Iterable[NDArray]) -> tuple[PeriodStatistics, YearlyProbabilities]:
+        """`members` are [month, region] means in mm/day."""
+        sums = _YearlySums(self._thresholds.regions, slice(None), self._extremes, self._recorded)
+        for position, (draw, values) in enumerate(zip(self._draws, members, strict=True)):
+            table = YearTable.of(values, self._months)
+            sums.add(table, for_tails=draw < DRAWS_FOR_TAILS)
+            for event in self._extremes.events:
+                if event.area:
+                    sums.add_event(event, self._areas[event.name][position] >= event.area - _AREA_ROUNDING)
+                else:
+                    sums.add_event(event, sums.happens(event, table))
         yearly = {}
-        for quantity in quantities.event_probabilities(self._events):
-            chances = nan_if_none(self._draws * self._samples[quantity].sum(axis=1))
-            yearly[quantity.name] = self._in_regions.sums[quantity].sum(axis=1) / chances[:, None]
-        return BlockStatistics(
-            PeriodStatistics(self._draws, at_sites, self._at_sites.yearly_values(rows)),
-            PeriodStatistics(self._draws, in_regions, self._in_regions.yearly_values(rows)),
-            YearlyProbabilities(self._draws, self._first_year, yearly),
-        )
+        for quantity in quantities.event_probabilities(self._extremes.events):
+            chances = nan_if_none(self._samples[quantity].sum(axis=1))
+            yearly[quantity.name] = sums.sums[quantity].sum(axis=1) / chances[:, None]
+        return self._statistics(sums), YearlyProbabilities(len(self._draws), self._first_year, yearly)
+
+    def inflation(self) -> dict[str, NDArray]:
+        """For `PeriodStatistics.inflated`, once everything is counted."""
+        return {quantity.name: inflation(products) for quantity, products in self._products.items()}
+
+    def _statistics(self, sums: "_YearlySums") -> PeriodStatistics:
+        estimates = {}
+        for quantity, samples in self._samples.items():
+            estimates[quantity.name], products = period_means(sums.sums[quantity], samples, self._periods)
+            self._products[quantity] += products
+        return PeriodStatistics(len(self._draws), estimates, sums.yearly_values(self._periods))
 
 
 class _YearlySums:
-    """Sums over draws, [year, k, series], for one set of series."""
+    """Sums over draws, [year, k, series], for the `series` among those that have these thresholds."""
 
-    def __init__(self, thresholds: SeriesThresholds, extremes: job.Extremes, recorded: NDArray) -> None:
+    def __init__(
+        self, thresholds: SeriesThresholds, series: Selection, extremes: job.Extremes, recorded: NDArray
+    ) -> None:
         self.sums: dict[Quantity, NDArray] = {}
-        self._thresholds, self._water_year_start = thresholds, extremes.water_year_start
+        self._thresholds, self._water_year_start = thresholds.select(series), extremes.water_year_start
         # No total is below zero, so that a span which the record does not cover is never a drought.
         self._drought_thresholds = {
-            span: thresholds.spi[span].drought_threshold * _spanned(recorded, span)[:, None] for span in SPI_MONTHS
+            span: thresholds.spi[span].drought_threshold[:, series] * _spanned(recorded, span)[:, None]
+            for span in SPI_MONTHS
         }
         self._for_tails: dict[Quantity, list[NDArray]] = {kind.level: [] for kind in quantities.YEARLY_EXTREMES}
 

@@ -1,5 +1,6 @@
-"""The layout of extremes.zarr."""
+"""The layout of extremes.zarr, whose variables on the sites are written a few rows of the frame at a time."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,6 +8,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from downscaler import job
+from downscaler.core.bands import Band
 from downscaler.core.regions import Regions
 from downscaler.core.sites import Sites
 from downscaler.products.extremes import quantities
@@ -14,30 +16,41 @@ from downscaler.products.extremes.blocks import YearlyProbabilities
 from downscaler.products.extremes.design import EnsembleDesign
 from downscaler.products.extremes.gcm_statistics import gcm_statistics
 from downscaler.products.extremes.tails import RETURN_PERIODS, TODAYS_PERIODS
-from downscaler.products.extremes.thresholds import SeriesThresholds, Thresholds
+from downscaler.products.extremes.thresholds import SeriesThresholds
 from downscaler.products.extremes.years import SPI_MONTHS, rows_of
 from downscaler.stores import cf
+from downscaler.stores.chunked import placeholder
 
+WRITTEN_AT_ONCE = 64 * 2**20  # bytes of all variables
+_BYTES_PER_FIGURE_SET = 600  # of a site, in one period of one model, or of the pooled figures, or of their range
 MONTHLY_NOT_STORMS = "These are extremes of monthly totals, not of storms."
+
+
+def rows_in_a_chunk(sites: Sites, bands: Sequence[Band], *, models: int, periods: int) -> int:
+    """Of the frame: a whole number of bands, as many as one task can hold and write."""
+    rows = bands[0].rows.stop - bands[0].rows.start
+    per_cell = _BYTES_PER_FIGURE_SET * periods * (models + 3)
+    per_band = per_cell * rows * math.prod(sites.shape[1:])
+    return min(rows * max(1, WRITTEN_AT_ONCE // per_band), sites.shape[0])
 
 
 def extremes_dataset(
     design: EnsembleDesign,
     sites: Sites,
     regions: Regions,
-    thresholds: Thresholds,
     *,
-    at_sites: Sequence[xr.Dataset],  # from `pool`, for each slice of the sites in order
-    in_regions: xr.Dataset,  # from `pool`
+    chunk_rows: int,
+    in_regions: xr.Dataset,  # from `with_thresholds`
     yearly: Sequence[Sequence[YearlyProbabilities]],  # by run, then by block
     gcm: Sequence[tuple[NDArray, NDArray]],  # by run: its months, and its own mm/day over the basin in them
 ) -> xr.Dataset:
-    """Each quantity as a map or by gauge, and again under `region_<name>` for the regions."""
+    """Each quantity as a map or by gauge, still to be filled, and again under `region_<name>` for the regions."""
     variables = {}
-    for name, values in _with_thresholds(xr.concat(at_sites, "series"), thresholds.sites, design).items():
-        variables[name] = cf.on_sites(sites, values.dims[:-1], values.values, values.attrs)
-    for name, values in _with_thresholds(in_regions, thresholds.regions, design).items():
-        variables[f"region_{name}"] = xr.Variable((*values.dims[:-1], "region"), values.values, values.attrs)
+    for name, values in in_regions.items():
+        dims, shape = values.dims[:-1], values.shape[:-1]
+        chunks = (*shape, chunk_rows, *sites.shape[1:])
+        variables[name] = placeholder((*dims, *sites.dims), (*shape, *sites.shape), chunks, values.attrs | cf.MAPPED)
+        variables[f"region_{name}"] = xr.Variable((*dims, "region"), values.values, values.attrs)
     for quantity in quantities.event_probabilities(design.extremes.events):
         attrs = quantity.attrs | {"long_name": f"{quantity.long_name}, year by year"}
         variables[f"yearly_{quantity.name}"] = xr.Variable(
@@ -60,7 +73,18 @@ def extremes_dataset(
     )
 
 
-def _with_thresholds(pooled: xr.Dataset, thresholds: SeriesThresholds, design: EnsembleDesign) -> xr.Dataset:
+def on_rows(sites: Sites, rows: slice, bands: Sequence[Band], pooled: Sequence[xr.Dataset], name: str) -> NDArray:
+    """A variable on these rows of the frame, from `with_thresholds` of each band in them. NaN between sites."""
+    width = math.prod(sites.shape[1:])
+    leading = pooled[0].variables[name].shape[:-1]
+    cells = np.full((*leading, (rows.stop - rows.start) * width), np.nan, dtype=np.float32)
+    for band, part in zip(bands, pooled, strict=True):
+        cells[..., sites.index[band.sites] - rows.start * width] = part.variables[name].values
+    return cells.reshape(*leading, -1, *sites.shape[1:])
+
+
+def with_thresholds(pooled: xr.Dataset, thresholds: SeriesThresholds, design: EnsembleDesign) -> xr.Dataset:
+    """All that the store holds for one set of series."""
     recorded = np.isfinite(pooled[quantities.MEAN_PRECIPITATION.name].values[0])
     variables = {}
     for monthly in job.PERCENTILE_EVENTS:

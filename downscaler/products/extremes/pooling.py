@@ -1,6 +1,5 @@
 """From the statistics of blocks of draws to figures for each model, and pooled by the models' weights."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -14,19 +13,11 @@ from downscaler.products.extremes.blocks import Estimate, PeriodStatistics
 from downscaler.products.extremes.design import EnsembleDesign
 from downscaler.products.extremes.quantities import Quantity, YearlyExtreme
 
-MOST_SITES = 1024  # pooled in one task
 Variables = dict[str, xr.Variable]
 
 
-def site_slices(sites: int) -> list[slice]:
-    """The sites in parts of nearly equal size. Even a few make two parts, so that two workers share them."""
-    parts = max(2, math.ceil(sites / MOST_SITES))
-    size = math.ceil(sites / parts)
-    return [slice(first, first + size) for first in range(0, sites, size)]
-
-
 def pool(design: EnsembleDesign, blocks_of_run: Callable[[int], Sequence[PeriodStatistics]]) -> xr.Dataset:
-    """The extremes of one set of series, along `series`: a slice of the sites, or the regions.
+    """The extremes of one set of series, along `series`: a band of the sites, or the regions.
 
     `blocks_of_run` gives a run's blocks in the order of their draws. It is called once for each run,
     and only one model's blocks are in memory at a time.
@@ -97,9 +88,9 @@ def _droughts(models: Sequence[_ModelStatistics], weights: NDArray) -> Variables
 def _return_levels(extreme: YearlyExtreme, by_model: Sequence[Sequence[tails.Tail]], weights: NDArray) -> Variables:
     """The levels with their intervals, and how often the reference period's levels come in each period."""
     by_period = list(zip(*by_model, strict=True))
+    of_mixture, of_models = zip(*(tails.return_levels(fits, weights) for fits in by_period), strict=True)
     # [3, period, return period, series], and the same with models before periods
-    pooled = np.stack([tails.pooled_levels(fits, weights) for fits in by_period], axis=1)
-    each = np.stack([np.stack([fit.levels() for fit in fits], axis=1) for fits in by_model], axis=1)
+    pooled, each = np.stack(of_mixture, axis=1), np.stack(of_models, axis=2)
 
     (lower, level, upper), (each_lower, each_level, each_upper) = _unsigned(pooled, extreme), _unsigned(each, extreme)
     variables = _with_range(extreme.level, level, each_level)

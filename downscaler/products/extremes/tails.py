@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from downscaler.stats.gev import GeneralisedNormal, Gev
 from downscaler.stats.l_moments import LMoments, weighted_moments
-from downscaler.stats.scores import in_order, quantile
+from downscaler.stats.scores import sample_quantiles
 
 RETURN_PERIODS = np.array([2, 5, 10, 20, 50, 100, 200])
 TODAYS_PERIODS = np.array([20, 50, 100])
@@ -22,8 +22,9 @@ class Tail:
     """One model's yearly values in one period."""
 
     fitted: Gev | GeneralisedNormal  # [series]
-    errors: NDArray  # [resample, return period, series] of its levels
-    years: int
+    moments: NDArray  # [3, series], probability-weighted
+    influence: NDArray  # [3, year, series], of each year's draws on those
+    resampling: NDArray  # [resample, year] weights
 
     @classmethod
     def fit(
@@ -39,17 +40,20 @@ class Tail:
         fitted = kind.of_moments(LMoments.of_weighted(moments))
 
         by_year = influence.reshape(3, series, draws, years).mean(axis=2)
-        resampled = moments[:, None] + _resampling(runs, rng) @ by_year.swapaxes(1, 2)  # [3, resample, series]
+        return cls(fitted, moments, by_year.swapaxes(1, 2), _resampling(runs, rng))
+
+    @property
+    def years(self) -> int:
+        return self.resampling.shape[1]
+
+    def errors(self) -> NDArray:
+        """[resample, return period, series], of its levels. These are pooling's largest arrays, and are not kept."""
+        kind = type(self.fitted)
+        resampled = self.moments[:, None] + self.resampling @ self.influence  # [3, resample, series]
         refitted = kind.of_moments(LMoments.of_weighted(resampled[:, :, None]))
-        # Single precision halves the largest arrays of pooling.
         refitted = kind(*(part.astype(np.float32) for part in (refitted.location, refitted.scale, refitted.k)))
         periods = RETURN_PERIODS[:, None]
-        errors = refitted.level(periods.astype(np.float32)) - fitted.level(periods).astype(np.float32)
-        return cls(fitted, errors, years)
-
-    def levels(self) -> NDArray:
-        """[3, return period, series]: the lower end of the 90% interval, the level, and the upper end."""
-        return _with_interval(self.fitted.level(RETURN_PERIODS[:, None]), self.errors, self.years)
+        return refitted.level(periods.astype(np.float32)) - self.fitted.level(periods).astype(np.float32)
 
 
 def _resampling(runs: Sequence[NDArray], rng: np.random.Generator) -> NDArray:
@@ -64,15 +68,19 @@ def _resampling(runs: Sequence[NDArray], rng: np.random.Generator) -> NDArray:
     return counts / counts.sum(axis=1, keepdims=True)
 
 
-def pooled_levels(tails: Sequence[Tail], weights: NDArray) -> NDArray:
-    """The levels of the models' mixture, laid out as `Tail.levels` does.
+def return_levels(tails: Sequence[Tail], weights: NDArray) -> tuple[NDArray, NDArray]:
+    """Of the models' mixture, [3, return period, series], and of each model, [3, model, return period, series].
 
+    The three are the lower end of the 90% interval, the level, and the upper end.
     The level x solves Σ w (1 - F(x)) = 1 / T, and lies between the models' own levels.
     The pooled interval holds the models fixed: their differences are the range, not the interval.
     """
     each = np.array([tail.fitted.level(RETURN_PERIODS[:, None]) for tail in tails])
+    if len(tails) == 1:
+        levels = _with_interval(each[0], tails[0].errors(), tails[0].years)
+        return levels, levels[:, None]
     low, high = each.min(axis=0), each.max(axis=0)
-    for _ in range(_BISECTIONS if len(tails) > 1 else 0):
+    for _ in range(_BISECTIONS):
         middle = (low + high) / 2
         too_low = exceedance(tails, weights, middle) > 1 / RETURN_PERIODS[:, None]
         low, high = np.where(too_low, middle, low), np.where(too_low, high, middle)
@@ -82,8 +90,12 @@ def pooled_levels(tails: Sequence[Tail], weights: NDArray) -> NDArray:
     density = np.array([t.fitted.exceedance(level - step) - t.fitted.exceedance(level + step) for t in tails]) + 1e-30
     density *= weights[:, None, None]
     shares = (density / density.sum(axis=0)).astype(np.float32)
-    errors = np.einsum("mrs,mbrs->brs", shares, [tail.errors for tail in tails])
-    return _with_interval(level, errors, sum(tail.years for tail in tails))
+    by_model, pooled_errors = [], np.zeros((_RESAMPLES, *level.shape), dtype=np.float32)
+    for tail, own_level, share in zip(tails, each, shares, strict=True):
+        errors = tail.errors()
+        by_model.append(_with_interval(own_level, errors, tail.years))
+        pooled_errors += share * errors
+    return _with_interval(level, pooled_errors, sum(tail.years for tail in tails)), np.stack(by_model, axis=1)
 
 
 def _with_interval(level: NDArray, errors: NDArray, years: int) -> NDArray:
@@ -93,8 +105,7 @@ def _with_interval(level: NDArray, errors: NDArray, years: int) -> NDArray:
     understates the far side: with 30 years, intervals hold the 100-year level 75% of the time.
     The widening restores 80-95% on generated GEV samples.
     """
-    ordered = in_order(errors)
-    below, above = quantile(ordered, 0.05), quantile(ordered, 0.95)
+    below, above = sample_quantiles(errors, [0.05, 0.95], "weibull")
     return np.array([level + below, level, level + np.maximum(above, -below) * (1 + 25 / years)])
 
 

@@ -1,7 +1,9 @@
 """What counts as extreme: percentiles of a long simulation of the present day."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Final
 
 import numpy as np
 from dask.delayed import Delayed
@@ -9,18 +11,21 @@ from numpy.typing import NDArray
 
 from downscaler import job
 from downscaler.core.arrays import Array
+from downscaler.core.bands import Selection, bands_of, joined, stretches_of
 from downscaler.core.regions import Regions
 from downscaler.core.tasks import Tasks
 from downscaler.model.members import Sampler
 from downscaler.model.trained import Model
+from downscaler.products.extremes.banded import BandedMembers
 from downscaler.products.extremes.years import SPI_MONTHS, YearTable
-from downscaler.stats.scores import in_order, quantile
+from downscaler.stats.scores import sample_quantiles
 from downscaler.stats.spi import Spi, sums_for_fit
 
 # 4,000 years, in batches so that memory stays bounded, from 80 members so that the uncertainty of
 # the fit is in the thresholds as it is in the ensemble.
 _BATCHES, _MEMBERS, _YEARS = 10, 8, 50
-_BLOM = 0.375  # the plotting position at which order statistics of batches average to a quantile
+_BATCHES_WITHOUT_SPI = 3  # a Brier score compares forecasts at one threshold, which need not be exact
+_BLOM: Final = "normal_unbiased"  # the plotting position at which order statistics of batches average to a quantile
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,13 @@ class SeriesThresholds:
     monthly: dict[str, Array]  # by built-in event, [12, series] in mm/day
     events: dict[str, Array]  # by the job's event, [series] in mm
     spi: dict[int, Spi]  # by months spanned
+
+    def select(self, series: Selection) -> "SeriesThresholds":
+        return SeriesThresholds(
+            {name: values[:, series] for name, values in self.monthly.items()},
+            {name: values[series] for name, values in self.events.items()},
+            {span: spi.select(series) for span, spi in self.spi.items()},
+        )
 
 
 @dataclass(frozen=True)
@@ -41,10 +53,12 @@ class Thresholds:
     def fit(
         cls, model: Model | Delayed, regions: Regions, events: tuple[job.Event, ...], tasks: Tasks, *, spi: bool = True
     ) -> Delayed:
-        """A task for the thresholds of the model's present day."""
+        """A task for the thresholds of the model's present day. Without `spi` they rest on 1,200 years."""
         model = model if isinstance(model, Delayed) else tasks.shared(model)
-        batches = [tasks(_simulate, model, tasks.shared(regions), events, spi, batch) for batch in range(_BATCHES)]
-        return tasks(_combine, batches)
+        count = _BATCHES if spi else _BATCHES_WITHOUT_SPI
+        batches = [tasks(_simulate, model, tasks.shared(regions), events, spi, batch) for batch in range(count)]
+        # Summed as they come, so that the cluster never holds them all.
+        return tasks(_thresholds, reduce(partial(tasks, _added), batches), count)
 
 
 def passes(values: NDArray, threshold: NDArray, *, above: bool) -> NDArray:
@@ -53,30 +67,47 @@ def passes(values: NDArray, threshold: NDArray, *, above: bool) -> NDArray:
 
 
 @dataclass(frozen=True)
-class _Batch:
-    """One batch's estimates for one set of series."""
+class _Sums:
+    """Over batches, of their estimates for one set of series. The series are each array's last axis."""
 
     monthly: dict[str, NDArray]
     events: dict[str, NDArray]
-    spi_sums: dict[int, NDArray]
+    spi: dict[int, NDArray]
+
+    @classmethod
+    def combined(cls, parts: Sequence["_Sums"], combine: Callable[[list[NDArray]], NDArray]) -> "_Sums":
+        def each(groups: list[dict]) -> dict:
+            return {name: combine([group[name] for group in groups]) for name in groups[0]}
+
+        return cls(each([p.monthly for p in parts]), each([p.events for p in parts]), each([p.spi for p in parts]))
+
+    def thresholds(self, batches: int) -> SeriesThresholds:
+        return SeriesThresholds(
+            monthly={name: total / batches for name, total in self.monthly.items()},
+            events={name: total / batches for name, total in self.events.items()},
+            spi={span: Spi.fit(sums) for span, sums in self.spi.items()},
+        )
 
 
-def _simulate(
-    model: Model, regions: Regions, events: tuple[job.Event, ...], spi: bool, batch: int
-) -> tuple[_Batch, _Batch]:
+def _simulate(model: Model, regions: Regions, events: tuple[job.Event, ...], spi: bool, batch: int) -> list[_Sums]:
     """At the sites, and in the regions."""
-    at_sites, in_regions = [], []
-    for member in range(_MEMBERS):
-        sampler = Sampler.present_day(model, _YEARS, batch, member)
-        values = sampler.draw(("thresholds", batch, member))
-        at_sites.append(YearTable.of(values, sampler.months))
-        in_regions.append(YearTable.of(regions.mean(values), sampler.months))
-    return _estimate(at_sites, events, spi), _estimate(in_regions, events, spi)
+    sites = len(model.sites)
+    bands = bands_of(model.sites)
+    with BandedMembers(bands, regions) as members:
+        for member in range(_MEMBERS):
+            sampler = Sampler.present_day(model, _YEARS, batch, member)
+            months, key = sampler.months, ("thresholds", batch, member)
+            members.add(sampler.draw(key, rows) for rows in stretches_of(months, sites))
+        by_band = [_estimate(members.in_band(number), months, events, spi) for number in range(len(bands))]
+    at_sites = _Sums.combined(by_band, partial(joined, bands))
+    return [at_sites, _estimate(members.region_means, months, events, spi)]
 
 
-def _estimate(tables: Sequence[YearTable], events: tuple[job.Event, ...], spi: bool) -> _Batch:
-    rates = in_order(np.concatenate([table.rate for table in tables]))
-    monthly = {event.name: quantile(rates, event.level, _BLOM) for event in job.PERCENTILE_EVENTS}
+def _estimate(members: Iterable[NDArray], months: NDArray, events: tuple[job.Event, ...], spi: bool) -> _Sums:
+    tables = [YearTable.of(values, months) for values in members]
+    rates = np.concatenate([table.rate for table in tables])
+    levels = {event.name: event.level for event in job.PERCENTILE_EVENTS}
+    monthly = dict(zip(levels, sample_quantiles(rates, list(levels.values()), _BLOM), strict=True))
     of_events = {}
     for event in events:
         if event.level.percentile is None:
@@ -84,25 +115,19 @@ def _estimate(tables: Sequence[YearTable], events: tuple[job.Event, ...], spi: b
         else:
             # A member's first year may lack the event's first months.
             totals = np.concatenate([table.event_total(event)[1:] for table in tables])
-            of_events[event.name] = quantile(in_order(totals), event.level.percentile / 100, _BLOM)
+            (of_events[event.name],) = sample_quantiles(totals, [event.level.percentile / 100], _BLOM)
     spi_sums = {}
     if spi:
         spi_sums = {span: np.zeros((4, *rates.shape[1:])) for span in SPI_MONTHS}
         for table in tables:
             for span, totals in table.running_totals().items():
                 spi_sums[span] += sums_for_fit(totals)
-    return _Batch(monthly, of_events, spi_sums)
+    return _Sums(monthly, of_events, spi_sums)
 
 
-def _combine(batches: Sequence[tuple[_Batch, _Batch]]) -> Thresholds:
-    at_sites, in_regions = zip(*batches, strict=True)
-    return Thresholds(_over_batches(at_sites), _over_batches(in_regions))
+def _added(earlier: list[_Sums], later: list[_Sums]) -> list[_Sums]:
+    return [_Sums.combined(pair, lambda both: np.add(*both)) for pair in zip(earlier, later, strict=True)]
 
 
-def _over_batches(batches: Sequence[_Batch]) -> SeriesThresholds:
-    first = batches[0]
-    return SeriesThresholds(
-        monthly={name: np.mean([batch.monthly[name] for batch in batches], axis=0) for name in first.monthly},
-        events={name: np.mean([batch.events[name] for batch in batches], axis=0) for name in first.events},
-        spi={span: Spi.fit(np.sum([batch.spi_sums[span] for batch in batches], axis=0)) for span in first.spi_sums},
-    )
+def _thresholds(sums: list[_Sums], batches: int) -> Thresholds:
+    return Thresholds(*(part.thresholds(batches) for part in sums))

@@ -1,6 +1,7 @@
 """A published scenario, read back for its report."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -84,7 +85,7 @@ class Scenario:
     def total(self, name: str, months: NDArray) -> NDArray:
         """The mm that a variable of monthly means gives over these calendar months."""
         axis = self.extremes[name].dims.index("month")
-        return np.moveaxis(self[name], axis, -1)[..., months] @ _DAYS[months]
+        return self._reduced(name, lambda values: np.moveaxis(values, axis, -1)[..., months] @ _DAYS[months])
 
     def change(self, name: str, months: NDArray) -> NDArray:
         """Per cent from the reference; `period` keeps its axis."""
@@ -95,7 +96,16 @@ class Scenario:
         if "month" not in self.extremes[name].dims:
             return 100 * self[name]
         axis = self.extremes[name].dims.index("month")
-        return 100 * self[name].compress(self.recorded, axis).mean(axis)
+        return 100 * self._reduced(name, lambda values: values.compress(self.recorded, axis).mean(axis))
+
+    def _reduced(self, name: str, over_months: Callable[[NDArray], NDArray]) -> NDArray:
+        """A variable on the sites is read a chunk at a time, since by model it can be too large to hold."""
+        variable, frame = self.extremes[name].variable, self.extremes["pr_mean"].dims[2:]
+        if frame[0] not in variable.dims:
+            return over_months(self[name])
+        step = variable.encoding["preferred_chunks"][frame[0]]
+        parts = (variable[{frame[0]: slice(first, first + step)}] for first in range(0, variable.sizes[frame[0]], step))
+        return np.concatenate([over_months(part.values) for part in parts], axis=-len(frame))
 
     def _totals(self, rates: NDArray, months: NDArray) -> NDArray:
         return (rates * days_in(months)).reshape(len(rates), -1, 12)[..., self.recorded].sum(axis=-1)

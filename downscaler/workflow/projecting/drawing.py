@@ -1,7 +1,7 @@
 """Drawing blocks of members into the store, and counting their extremes on the way."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -10,16 +10,17 @@ from numpy.typing import NDArray
 
 from downscaler import job
 from downscaler.core.arrays import Array
+from downscaler.core.bands import Band, stretches_of
 from downscaler.core.calendars import Years, months_of, on_time_axis
 from downscaler.core.errors import FitError, RunError
 from downscaler.core.regions import Regions
 from downscaler.model.members import Sampler
+from downscaler.products.extremes.banded import BandedMembers
 from downscaler.products.extremes.blocks import PeriodStatistics, YearlyProbabilities
 from downscaler.products.extremes.counting import MOST_DRAWS, Counter
-from downscaler.products.extremes.pooling import site_slices
 from downscaler.products.extremes.thresholds import Thresholds
+from downscaler.stores.chunked import Chunks
 from downscaler.stores.folder import Folder
-from downscaler.stores.member_array import Chunks
 from downscaler.stores.versions import checksum
 from downscaler.workflow.projecting.preparing import Ensemble
 from downscaler.workflow.stages.base import NUMERICS, Cached, ensure
@@ -28,7 +29,7 @@ from downscaler.workflow.workplace import Workplace
 
 DRAWING_VERSION = 1  # raised when a prepared run gives other members
 RECEIPTS = "receipts"  # in a version's folder: each written member's key, with its chunks
-REGIONS = "regions"  # the part of a block's statistics that is no slice of the sites
+REGIONS = "regions"  # the part of a block's statistics that is no band of the sites
 Copies = list[tuple[Folder, Chunks]]  # where a member was written before
 
 
@@ -79,36 +80,65 @@ class _Members:
     def number(self, draw: int) -> int:
         return self.block.run * self.layout.draws + draw
 
-    def values(self, draw: int) -> NDArray:
-        """[month, site]. The member is then in the store."""
-        layout, stored = self.layout, self._is_stored(draw)
-        if stored and self.ensemble.years(self.block.run) == layout.years:
-            return layout.sites.from_frame(self.array.read(self.number(draw)))[np.isin(layout.months, self.months)]
-        values = self._sampler.draw((*self.ensemble.preparations[self.block.run].random_key, draw))
-        if not np.isfinite(values.sum()):
-            raise FitError(f"Draw {draw} of {layout.runs[self.block.run]} is not finite. Nothing was published.")
-        self.newly_drawn += 1
+    def stretches(self, draw: int) -> Iterator[NDArray]:
+        """[month, site] in consecutive stretches of years. After the last, the member is in the store."""
+        layout, number, stored = self.layout, self.number(draw), self._is_stored(draw)
+        reads = stored and self.ensemble.years(self.block.run) == layout.years
+        self.newly_drawn += not reads
+        written: Chunks = {}
+        for rows, in_store in self._plan:
+            if in_store is None:
+                yield self._drawn(draw, rows)
+            elif reads:
+                values = layout.sites.from_frame(self.array.read((number, in_store)))
+                yield values[np.isin(layout.months[in_store], self.months)]
+            else:
+                values = self._drawn(draw, rows)
+                if not stored:
+                    maps = layout.sites.to_frame(on_time_axis(values, self.months[rows], layout.months[in_store]))
+                    written |= self.array.write((number, in_store), maps)
+                yield values
         if not stored:
-            maps = layout.sites.to_frame(on_time_axis(values, self.months, layout.months))
-            self.receipt[self.block.keys[self.block.draws.index(draw)]] = self.array.write(self.number(draw), maps)
-        return values
+            self.receipt[self.block.keys[self.block.draws.index(draw)]] = written
 
     def store_all(self) -> None:
         for draw in self.block.draws:
             if not self._is_stored(draw):
-                self.values(draw)
+                for _ in self.stretches(draw):
+                    pass
+
+    @cached_property
+    def _plan(self) -> list[tuple[slice, slice | None]]:
+        """Each stretch's rows of `months`, and of the store's time axis: one chunk, or none outside its years."""
+        axis, sites = self.layout.months, len(self.layout.sites)
+
+        def rows_of(months: NDArray) -> slice:
+            return slice(*np.searchsorted(self.months, [months[0], months[-1] + 1]).tolist())
+
+        before, after = self.months[self.months < axis[0]], self.months[self.months > axis[-1]]
+        return [
+            *((rows_of(before[part]), None) for part in stretches_of(before, sites)),
+            *((rows_of(axis[part]), part) for part in self.layout.pr.stretches),
+            *((rows_of(after[part]), None) for part in stretches_of(after, sites)),
+        ]
+
+    def _drawn(self, draw: int, rows: slice) -> NDArray:
+        run = self.block.run
+        values = self._sampler.draw((*self.ensemble.preparations[run].random_key, draw), rows)
+        if not np.isfinite(values.sum()):
+            raise FitError(f"Draw {draw} of {self.layout.runs[run]} is not finite. Nothing was published.")
+        return values
 
     def _is_stored(self, draw: int) -> bool:
         """After sharing the chunks of a copy that is still whole, if there is one."""
         position = self.block.draws.index(draw)
         key = self.block.keys[position]
         for source, chunks in [] if key in self.receipt else self.block.copies[position]:
-            contents = [source.get(name) or b"" for name in chunks]
-            if list(map(checksum, contents)) == list(chunks.values()):
-                names = self.array.chunk_names(self.number(draw))
-                for name, source_name, content in zip(names, chunks, contents, strict=True):
-                    self.ensemble.folder.share(name, source, source_name, content)
-                self.receipt[key] = dict(zip(names, chunks.values(), strict=True))
+            if all(checksum(source.get(name) or b"") == crc for name, crc in chunks.items()):
+                pairs = dict(zip(self.array.chunk_names(self.number(draw)), sorted(chunks), strict=True))
+                for name, source_name in pairs.items():
+                    self.ensemble.folder.share(name, source, source_name)
+                self.receipt[key] = {name: chunks[source_name] for name, source_name in pairs.items()}
                 break
         return key in self.receipt
 
@@ -117,15 +147,17 @@ class _Members:
 class BlockSeries:
     series: Array  # [draw, month, region]
     yearly: YearlyProbabilities
+    inflation: dict[str, Array]  # of the variances in the parts
 
 
 @dataclass(frozen=True)
 class Counting(Cached[BlockSeries]):
     """Its statistics are kept beside it in parts, so that pooling reads only the sites that it needs."""
 
-    version, kind, libraries = 1, BlockSeries, NUMERICS
+    version, kind, libraries = 2, BlockSeries, NUMERICS
 
-    members: Input[Callable[[int], NDArray]]  # by draw
+    members: Input[Callable[[int], Iterator[NDArray]]]  # a draw's stretches
+    bands: list[Band]
     draws: range
     months: NDArray
     written: Years
@@ -141,13 +173,22 @@ class Counting(Cached[BlockSeries]):
 
     def build(self, workplace: Workplace) -> BlockSeries:
         regions, axis = self.regions.value, months_of(self.written)
-        counter = Counter(self.thresholds.value, regions, self.extremes, self.months)
-        series = [on_time_axis(counter.add(self.members.value(draw), draw), self.months, axis) for draw in self.draws]
-        statistics = counter.statistics(self.periods)
-        parts = {str(n): statistics.sites.select(sites) for n, sites in enumerate(site_slices(regions.area.shape[1]))}
-        for part, value in (parts | {REGIONS: statistics.regions}).items():
-            workplace.results.kept.put(_part_slot(self.scenario, self.key, part), self.key, value)
-        return BlockSeries(np.array(series), statistics.yearly)
+        counter = Counter(
+            self.thresholds.value, regions, self.extremes, draws=self.draws, months=self.months, periods=self.periods
+        )
+
+        def keep(part: str, statistics: PeriodStatistics) -> None:
+            workplace.results.kept.put(_part_slot(self.scenario, self.key, part), self.key, statistics)
+
+        with BandedMembers(self.bands, regions) as members:
+            for draw in self.draws:
+                members.add(self.members.value(draw))
+            for number, band in enumerate(self.bands):
+                keep(str(number), counter.at_sites(band.sites, members.in_band(number)))
+        in_regions, yearly = counter.in_regions(members.region_means)
+        keep(REGIONS, in_regions)
+        series = [on_time_axis(means, self.months, axis) for means in members.region_means]
+        return BlockSeries(np.array(series), yearly, counter.inflation())
 
 
 def _part_slot(scenario: str, key: str, part: str) -> str:
@@ -171,6 +212,7 @@ class Drawn:
     key: str  # of its `Counting`
     chunks: Chunks
     yearly: YearlyProbabilities
+    inflation: dict[str, NDArray]
     newly_drawn: int
 
 
@@ -180,7 +222,8 @@ def draw_block(
     """Bring a block's members into the store, drawing only those that were not written before."""
     layout, members = ensemble.layout, _Members(ensemble, block)
     counting = Counting(
-        members=Input(digest(block.keys), members.values),
+        members=Input(digest(block.keys), members.stretches),
+        bands=layout.bands,
         draws=block.draws,
         months=members.months,
         written=layout.years,
@@ -196,4 +239,4 @@ def draw_block(
     chunks = layout.region_pr.open(ensemble.folder).write(numbers, counts.series)
     chunks |= {name: crc for written in members.receipt.values() for name, crc in written.items()}
     ensemble.folder.write_json(f"{RECEIPTS}/{block.run}-{block.draws.start}.json", members.receipt)
-    return Drawn(block.run, counting.key, chunks, counts.yearly, members.newly_drawn)
+    return Drawn(block.run, counting.key, chunks, counts.yearly, counts.inflation, members.newly_drawn)

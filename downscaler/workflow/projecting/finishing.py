@@ -6,37 +6,44 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from dask.delayed import Delayed
+from numpy.typing import NDArray
 
 from downscaler import job
 from downscaler.core.calendars import Years, on_time_axis, within
 from downscaler.core.tasks import Tasks
-from downscaler.inputs.target import Record
-from downscaler.model.temperature import SiteTemperature
-from downscaler.products.extremes.dataset import extremes_dataset
+from downscaler.products.extremes.blocks import PeriodStatistics
+from downscaler.products.extremes.dataset import extremes_dataset, on_rows, rows_in_a_chunk, with_thresholds
 from downscaler.products.extremes.design import EnsembleDesign
-from downscaler.products.extremes.pooling import pool, site_slices
+from downscaler.products.extremes.pooling import pool
 from downscaler.products.extremes.thresholds import Thresholds
 from downscaler.products.extremes.weights import model_weights
-from downscaler.stats.groups import area_mean
 from downscaler.stores import cf
+from downscaler.stores.chunked import Chunks, OpenArray
 from downscaler.stores.scenario import Layout
 from downscaler.workflow.projecting.drawing import REGIONS, Drawn, counted
 from downscaler.workflow.projecting.preparing import Ensemble, RunSeries
 from downscaler.workflow.stages.keys import Input
 
+_EXTREMES = "extremes.zarr"
+Counts = dict[int, list[tuple[str, dict[str, NDArray]]]]  # by run and block: its `Counting`'s key and inflation
+
 
 def design_of(
-    ensemble: Ensemble, weights: str, record: Record, present: Years, extremes: job.Extremes, series: list[RunSeries]
+    ensemble: Ensemble,
+    weights: str,
+    observed: tuple[NDArray, NDArray],  # the record's months, and its mm/day over the basin
+    present: Years,
+    extremes: job.Extremes,
+    series: list[RunSeries],
 ) -> EnsembleDesign:
-    layout, observed = ensemble.layout, record.during(within(record.months, present))
+    layout, (months, basin) = ensemble.layout, observed
+    today = within(months, present)
     source_ids = tuple(run.source_id for run in layout.runs)
     own_pr = [each.own_pr[within(each.months, run.reference)] for run, each in zip(layout.runs, series, strict=True)]
     return EnsembleDesign(
         source_ids=source_ids,
         references=tuple(run.reference for run in layout.runs),
-        model_weights=model_weights(
-            weights, source_ids, own_pr, area_mean(observed.values, layout.regions.basin), observed.months
-        ),
+        model_weights=model_weights(weights, source_ids, own_pr, basin[today], months[today]),
         present=present,
         horizons=ensemble.horizons,
         years=layout.years,
@@ -44,65 +51,100 @@ def design_of(
     )
 
 
-def pooling_tasks(tasks: Tasks, ensemble: Ensemble, design: Delayed, drawn: list[Delayed]) -> list[Delayed]:
-    """One for each slice of the sites, and last the regions'."""
-    keys = tasks(_keys_by_run, drawn)
-    parts = [*map(str, range(len(site_slices(len(ensemble.layout.sites))))), REGIONS]
-    return [tasks(_pool, tasks.shared(ensemble), design, keys, part, kind="write") for part in parts]
+def extremes_tasks(
+    tasks: Tasks,
+    ensemble: Ensemble,
+    attrs: dict[str, Any],
+    *,
+    design: Delayed,
+    thresholds: Delayed,
+    series: list[Delayed],
+    drawn: list[Delayed],
+) -> list[Delayed]:
+    """Each band is pooled by a task, and each chunk's rows written by one. These give their `Chunks`."""
+    layout, shared, pooling = ensemble.layout, tasks.shared(ensemble), tasks.named("pool")
+    counts, bands = pooling(_counts_by_run, drawn), layout.bands
+    models = len({run.source_id for run in layout.runs})
+    chunk_rows = rows_in_a_chunk(layout.sites, bands, models=models, periods=1 + len(ensemble.horizons))
+
+    def pooled(number: int | None) -> Delayed:
+        return pooling(_pool, shared, design, thresholds, counts, number, kind="write")
+
+    store = tasks(_begin_extremes, shared, attrs, design, chunk_rows, series, drawn, pooled(None), kind="write")
+    writes = []
+    for first in range(0, layout.sites.shape[0], chunk_rows):
+        rows = slice(first, min(first + chunk_rows, layout.sites.shape[0]))
+        numbers = [number for number, band in enumerate(bands) if rows.start <= band.rows.start < rows.stop]
+        if numbers:  # other chunks stay unwritten, and read as NaN
+            parts = [pooled(number) for number in numbers]
+            writes.append(tasks(_write_rows, shared, rows, numbers, parts, store, kind="write"))
+    return writes
 
 
-def _keys_by_run(drawn: list[Drawn]) -> dict[int, list[str]]:
-    keys: dict[int, list[str]] = {}
+def _counts_by_run(drawn: list[Drawn]) -> Counts:
+    counts: Counts = {}
     for block in drawn:
-        keys.setdefault(block.run, []).append(block.key)
-    return keys
+        counts.setdefault(block.run, []).append((block.key, block.inflation))
+    return counts
 
 
-def _pool(ensemble: Ensemble, design: EnsembleDesign, keys: dict[int, list[str]], part: str) -> xr.Dataset:
-    return pool(design, lambda run: [counted(ensemble.workplace, ensemble.scenario, key, part) for key in keys[run]])
+def _pool(
+    ensemble: Ensemble, design: EnsembleDesign, thresholds: Input[Thresholds], counts: Counts, band: int | None
+) -> xr.Dataset:
+    """The band of this number, or else the regions."""
+    if band is None:
+        part, of_series = REGIONS, thresholds.value.regions
+    else:
+        part, of_series = str(band), thresholds.value.sites.select(ensemble.layout.bands[band].sites)
+
+    def blocks_of_run(run: int) -> list[PeriodStatistics]:
+        workplace, scenario = ensemble.workplace, ensemble.scenario
+        return [counted(workplace, scenario, key, part).inflated(inflation) for key, inflation in counts[run]]
+
+    return with_thresholds(pool(design, blocks_of_run), of_series, design)
 
 
-def write_extremes(
+def _begin_extremes(
     ensemble: Ensemble,
     attrs: dict[str, Any],
     design: EnsembleDesign,
-    thresholds: Input[Thresholds],
+    chunk_rows: int,
     series: list[RunSeries],
     drawn: list[Drawn],
-    pooled: list[xr.Dataset],
+    in_regions: xr.Dataset,
 ) -> None:
     dataset = extremes_dataset(
         design,
         ensemble.layout.sites,
         ensemble.layout.regions,
-        thresholds.value,
-        at_sites=pooled[:-1],
-        in_regions=pooled[-1],
+        chunk_rows=chunk_rows,
+        in_regions=in_regions,
         yearly=[[block.yearly for block in drawn if block.run == run] for run in range(len(series))],
         gcm=[(run.months, run.own_pr) for run in series],
     )
-    cf.write_store(dataset.assign_attrs(attrs), ensemble.folder / "extremes.zarr")
+    cf.write_store(dataset.assign_attrs(attrs), ensemble.folder / _EXTREMES)
+
+
+def _write_rows(ensemble: Ensemble, rows: slice, numbers: list[int], pooled: list[xr.Dataset], _store: None) -> Chunks:
+    sites, bands = ensemble.layout.sites, [ensemble.layout.bands[number] for number in numbers]
+    where = (..., rows, *[slice(None)] * (len(sites.dims) - 1))
+    chunks: Chunks = {}
+    for name in map(str, pooled[0]):
+        array = OpenArray(ensemble.folder, f"{_EXTREMES}/{name}")
+        chunks |= array.write(where, on_rows(sites, rows, bands, pooled, name))
+    return chunks
 
 
 def write_other_stores(
-    ensemble: Ensemble,
-    attrs: dict[str, Any],
-    design: EnsembleDesign,
-    series: list[RunSeries],
-    record: Record,
-    temperature: SiteTemperature | None,
+    ensemble: Ensemble, attrs: dict[str, Any], design: EnsembleDesign, series: list[RunSeries]
 ) -> None:
-    """The coordinates and attributes around the members, and the stores that hold none."""
+    """The coordinates and attributes around the members, and the runs' series."""
     layout: Layout = replace(ensemble.layout, model_weights=design.model_weights)
     own_pr = np.array([on_time_axis(run.own_pr, run.months, layout.months) for run in series])
     extrapolated = np.array([on_time_axis(run.extrapolated, run.months, layout.months) for run in series])
-    tas = None if temperature is None else np.array([run.tas for run in series])
-    stores = {
-        "ensemble": layout.ensemble(),
-        "series": layout.series(own_pr, extrapolated, tas),
-        "observed": layout.observed(record, temperature),
-    }
-    if temperature is not None:
+    tas = None if ensemble.normal_temperature is None else np.array([run.tas for run in series])
+    stores = {"ensemble": layout.ensemble(), "series": layout.series(own_pr, extrapolated, tas)}
+    if tas is not None:
         stores["temperature"] = layout.temperature()
     for name, dataset in stores.items():
         cf.write_store(dataset.assign_attrs(attrs), ensemble.folder / f"{name}.zarr")

@@ -1,6 +1,7 @@
 """Preparing each run: its features, its tie to the present day and its temperature."""
 
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,9 +15,10 @@ from downscaler.model.members import Sampler
 from downscaler.model.predictors.features import Features
 from downscaler.model.temperature import run_temperature
 from downscaler.model.trained import Model
+from downscaler.stores.chunked import Chunks
 from downscaler.stores.folder import Folder
-from downscaler.stores.member_array import Chunks
 from downscaler.stores.scenario import Layout
+from downscaler.workflow.projecting.temperature import write_temperature
 from downscaler.workflow.reading.gcm_runs import RunReader, spanning
 from downscaler.workflow.stages.base import NUMERICS, Cached, ensure
 from downscaler.workflow.stages.keys import Input, digest
@@ -99,14 +101,11 @@ class Ensemble:
         over_basin = prepared.own_pr @ np.bincount(self.model.cells[1], layout.regions.basin)
         drawn = within(features.months, self.years(run))
         extrapolated = features.beyond(self.model.features.limits)
-        in_regions, chunks = None, {}
+        in_regions, chunks = None, Chunks()
         if self.normal_temperature is not None:
             coarse = self.preparations[run].run.value.temperature(reference, self.workplace)
-            tas = run_temperature(self.model, self.normal_temperature, coarse, reference, layout.months)
-            in_regions, chunks = (
-                layout.regions.mean(tas),
-                layout.tas.open(self.folder).write(run, layout.sites.to_frame(tas)),
-            )
+            tas = partial(run_temperature, self.model, self.normal_temperature, coarse, reference)
+            in_regions, chunks = write_temperature(layout, self.folder, run, tas)
         return RunSeries(features.months[drawn], over_basin[drawn], extrapolated[drawn], in_regions, chunks)
 
     def sampler(self, run: int) -> Sampler:

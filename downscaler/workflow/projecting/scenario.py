@@ -11,14 +11,17 @@ from downscaler.inputs.credits import Credits
 from downscaler.inputs.target import Record
 from downscaler.model.observations import Observed
 from downscaler.model.temperature import SiteTemperature
+from downscaler.stats.groups import area_mean
+from downscaler.stores.chunked import Chunks
 from downscaler.stores.folder import Folder
 from downscaler.stores.model_files import load_model
+from downscaler.stores.observed import write_observed
 from downscaler.stores.scenario import DrivingRun, Layout
 from downscaler.stores.versions import Version
 from downscaler.workflow.projecting import finishing
 from downscaler.workflow.projecting.attributes import scenario_attributes, scenario_credits
 from downscaler.workflow.projecting.drawing import DRAWING_VERSION, Counting, Drawn, blocks_of, draw_block
-from downscaler.workflow.projecting.preparing import Ensemble, Preparation, RunSeries
+from downscaler.workflow.projecting.preparing import Ensemble, Preparation
 from downscaler.workflow.projecting.thresholds import PresentDaySimulation
 from downscaler.workflow.reading.candidates import gcms_of
 from downscaler.workflow.reading.observed import fitted_record
@@ -89,7 +92,7 @@ class Scenario(Published):
         ensemble = self.ensemble(workplace, folder)
         layout = ensemble.layout
         folder.write_json(PLAN, {"members": layout.count})
-        series, drawn = self._write_stores(ensemble, workplace)
+        drawn, chunks = self._write_stores(ensemble, workplace)
         self.add_report(folder)
         in_use = {*(preparation.key for preparation in ensemble.preparations), *(block.key for block in drawn)}
         cache = workplace.results.kept.folder / f"cache/{self.scenario}"
@@ -107,8 +110,7 @@ class Scenario(Published):
             "left_out": self.left_out.value,
             "generated": "generated" in self.attrs,
         }
-        written = [run.chunks for run in series] + [block.chunks for block in drawn]
-        return Built(summary, {name: crc for chunks in written for name, crc in chunks.items()})
+        return Built(summary, chunks)
 
     def ensemble(self, workplace: Workplace, folder: Folder) -> Ensemble:
         model = Input(self.model.digest, load_model(self.model.value.url))
@@ -122,16 +124,19 @@ class Scenario(Published):
         normal = self.temperature.value.normal(self.reference) if self.temperature.value else None
         return Ensemble(tuple(preparations), layout, self.horizons, normal, folder, workplace)
 
-    def _write_stores(self, ensemble: Ensemble, workplace: Workplace) -> tuple[list[RunSeries], list[Drawn]]:
+    def _write_stores(self, ensemble: Ensemble, workplace: Workplace) -> tuple[list[Drawn], Chunks]:
         """A run is drawn as soon as it is prepared, and a store written as soon as its parts are there."""
         tasks, labels = self.tasks(workplace, "write", ensemble.folder), [run.value.label for run in self.runs.values()]
-        shared, record = tasks.shared(ensemble), tasks.shared(self.observations.value)
+        shared, record, regions = tasks.shared(ensemble), self.observations.value, self.regions.value
         arrays = tasks(Ensemble.create_arrays, shared, kind="write")
         series = [
             tasks.named(f"prep {label}")(Ensemble.prepare, shared, run, arrays, kind="write")
             for run, label in enumerate(labels)
         ]
         series = list(workplace.workers.begin(tasks, series))
+        chunks = workplace.workers.here(
+            write_observed, ensemble.folder, record, self.temperature.value, regions, self.attrs
+        )
 
         simulation = PresentDaySimulation(ensemble.preparations[0].model, self.regions, self.extremes.events)
         thresholds = tasks.shared(Input(simulation.key, ensure(simulation, workplace)))
@@ -143,21 +148,20 @@ class Scenario(Published):
             for block in blocks
         ]
 
+        observed = record.months, area_mean(record.values, regions.basin)
         design = tasks.named("weights")(
-            finishing.design_of, shared, self.weights, record, self.reference, self.extremes, series
+            finishing.design_of, shared, self.weights, observed, self.reference, self.extremes, series
         )
-        pooled = finishing.pooling_tasks(tasks.named("pool"), ensemble, design, drawn)
-        temperature = tasks.shared(self.temperature.value)
-        writes = [
-            tasks(
-                finishing.write_extremes, shared, self.attrs, design, thresholds, series, drawn, pooled, kind="write"
-            ),
-            tasks(finishing.write_other_stores, shared, self.attrs, design, series, record, temperature, kind="write"),
-        ]
-        results = workplace.workers.run(
+        others = tasks(finishing.write_other_stores, shared, self.attrs, design, series, kind="write")
+        extremes = finishing.extremes_tasks(
+            tasks, ensemble, self.attrs, design=design, thresholds=thresholds, series=series, drawn=drawn
+        )
+        of_runs, of_blocks, (_, *of_extremes) = workplace.workers.run(
             tasks,
             Phase("Preparing runs", series),
             Phase("Drawing members", drawn, [len(block.draws) for block in blocks]),
-            Phase("Pooling extremes and writing stores", writes),
+            Phase("Pooling extremes and writing stores", [others, *extremes]),
         )
-        return results[0], results[1]
+        for written in (*(run.chunks for run in of_runs), *(block.chunks for block in of_blocks), *of_extremes):
+            chunks |= written
+        return of_blocks, chunks

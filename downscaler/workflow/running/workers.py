@@ -77,6 +77,10 @@ class Workers(ExitStack):
     def compute(self, tasks: Tasks, task: Delayed, title: str | None = None) -> Any:
         return self.run(tasks, Phase(title, [task]))[0][0]
 
+    def here(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """A write of what only this process holds, and is too large to send. It is retried as a task would be."""
+        return Workers._retried(self, function)(*arguments)
+
     def alongside(self, function: Callable[[], Any]) -> Future:
         """Call a function that waits for tasks, beside the caller if there are workers to share."""
         future: Future = Future()

@@ -56,6 +56,8 @@ def canonical(value: Any) -> Any:
             return {str(name): canonical(part) for name, part in value.items()}
         case list() | tuple() | range():
             return [canonical(part) for part in value]
+        case slice():
+            return [value.start, value.stop, value.step]
         case np.generic():
             return canonical(value.item())
         case float() if value.is_integer():
