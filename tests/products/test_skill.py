@@ -140,6 +140,7 @@ def test_the_simulations_standard_error_is_that_of_a_mean():
     batches = [Climate.of(rng.exponential(1, (480, 200)), months) for _ in range(10)]
     found = climate.summarise_simulation(batches, Climate.of(ones, MONTHS), ones[0])
     assert found["three_month_bias_error"][2] == pytest.approx(1 / np.sqrt(3 * 400), rel=0.1)
+    assert np.mean(found["basin_relative_bias_error"]) == pytest.approx(1 / np.sqrt(200 * 400), rel=0.2)
 
 
 def test_sums_of_many_sites_grow_with_the_months_only_by_a_sample():

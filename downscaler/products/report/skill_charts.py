@@ -117,6 +117,8 @@ def bias_and_dry_months(figure: Figure, skill: dict[str, Any]) -> str:
     basin.set(title="Bias of the basin mean", xlabel="month", ylabel="members over observed, %")
     sites.set(title="Bias by site", xlabel="any three months in a row", xticks=[], xlim=(-0.7, len(shown) - 0.3))
     present = skill["climate"]["present_day"]
+    bias, error = _per_cent(present["basin_relative_bias"]), _per_cent(present["basin_relative_bias_error"])
+    basin.fill_between(range(12), bias - 2 * error, bias + 2 * error, color=kinds[1][2], alpha=0.15, linewidth=0)
     dry.set_xticks(range(len(present["dry_share"])), list(present["dry_share"]))
     dry.set(title="Months without precipitation", xlabel="season", ylabel="% of months")
     dry.set_ylim(0, max(1, dry.get_ylim()[1]))
@@ -124,8 +126,9 @@ def bias_and_dry_months(figure: Figure, skill: dict[str, Any]) -> str:
     least, *_, most = (number(value, "+z.0%") for value in present["three_month_bias"])
     return (
         f"The present day is {present['simulated_years']} simulated years, against the years that the evaluation's "
-        f"last fit was trained on. Whiskers span 5–95% of the sites and seasons; the present day's extremes are "
-        f"{least} and {most}, and its median standard error is {number(present['three_month_bias_error'][2], '.1%')}."
+        "last fit was trained on; shading is two standard errors of the simulation. Whiskers span 5–95% of the sites "
+        f"and seasons. There the present day's extremes are {least} and {most}, and its median standard error is "
+        f"{number(present['three_month_bias_error'][2], '.1%')}."
         + " The held-out years are few, so much of their bias is chance."
         * is_scored(skill)
     )

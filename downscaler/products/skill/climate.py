@@ -81,13 +81,14 @@ def three_month_bias(members: Climate, observed: Climate) -> NDArray:
     return _ratio(totals(members), totals(observed)) - 1
 
 
-def summarise(members: Climate, observed: Climate, area: NDArray) -> dict[str, Any]:
-    """As skill.json holds it. Only sites and months that have observations count.
+def basin_bias(members: Climate, observed: Climate, area: NDArray) -> NDArray:
+    """[12]: the relative bias of the area mean of the sites' means, over the sites that have observations."""
+    basin = (area_mean(np.where(observed.count > 0, climate.mean, np.nan), area) for climate in (members, observed))
+    return _ratio(*basin) - 1
 
-    The basin's bias is that of the area means of the sites' means. Dry shares weigh each site and calendar month
-    by its number of observations.
-    """
-    basin = [area_mean(np.where(observed.count > 0, climate.mean, np.nan), area) for climate in (members, observed)]
+
+def summarise(members: Climate, observed: Climate, area: NDArray) -> dict[str, Any]:
+    """As skill.json holds it. Dry shares weigh each site and calendar month by its number of observations."""
     dry_share = {}
     for number, season in enumerate(SEASONS):
         rows = number == SEASON_OF_MONTH
@@ -97,7 +98,7 @@ def summarise(members: Climate, observed: Climate, area: NDArray) -> dict[str, A
                 for name, climate in (("members", members), ("observed", observed))
             }
     return {
-        "basin_relative_bias": (_ratio(*basin) - 1).tolist(),
+        "basin_relative_bias": basin_bias(members, observed, area).tolist(),
         "quantile_levels": list(_LEVELS),
         "three_month_bias": _quantiles(three_month_bias(members, observed)),
         "dry_share": dry_share,
@@ -105,10 +106,14 @@ def summarise(members: Climate, observed: Climate, area: NDArray) -> dict[str, A
 
 
 def summarise_simulation(batches: Sequence[Climate], observed: Climate, area: NDArray) -> dict[str, Any]:
-    """With the standard error that the simulation's length leaves in a bias: that of the mean of the batches."""
-    error = np.std([three_month_bias(batch, observed) for batch in batches], axis=0, ddof=1) / np.sqrt(len(batches))
+    """With the standard errors that the simulation's length leaves: those of the mean of the batches."""
+
+    def error(of_batches: list[NDArray]) -> NDArray:
+        return np.std(of_batches, axis=0, ddof=1) / np.sqrt(len(batches))
+
     return summarise(pooled(batches), observed, area) | {
-        "three_month_bias_error": _quantiles(error),
+        "basin_relative_bias_error": error([basin_bias(batch, observed, area) for batch in batches]).tolist(),
+        "three_month_bias_error": _quantiles(error([three_month_bias(batch, observed) for batch in batches])),
         "simulated_years": len(batches) * _MEMBERS * _YEARS,
     }
 
