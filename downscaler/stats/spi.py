@@ -23,9 +23,11 @@ def sums_for_fit(totals: NDArray) -> NDArray:
     Missing totals do not count. The sums of separate samples add.
     """
     wet = totals > 0
-    positive = np.where(wet, totals, 1)
-    parts = (np.isfinite(totals), wet, positive * wet, np.log(positive))
-    return np.stack([part.sum(axis=0, dtype=float) for part in parts])
+    counts = [flags.view(np.uint8).sum(axis=0, dtype=np.uint32) for flags in (np.isfinite(totals), wet)]
+    positive = np.fmax(totals, 0)
+    total = positive.sum(axis=0, dtype=float)
+    positive += ~wet  # so that their logarithm is zero
+    return np.array([*counts, total, np.log(positive, out=positive).sum(axis=0, dtype=float)])
 
 
 @cache

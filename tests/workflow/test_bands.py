@@ -17,7 +17,9 @@ from downscaler.core.regions import Regions
 from downscaler.core.sites import Sites
 from downscaler.products import exports
 from downscaler.products.extremes import banded, dataset
+from downscaler.products.report import scenario
 from downscaler.products.report.data import Scenario
+from downscaler.products.report.page import Picture
 from downscaler.sample.write import write_world
 from downscaler.stores.folder import Folder
 from tests.helpers import QUIET, SMALL_JOB
@@ -47,6 +49,12 @@ def warm_world(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _beside_the_job(warm_world, monkeypatch):
     monkeypatch.chdir(warm_world.parent)  # paths in `settings` are relative to here
+
+
+@pytest.fixture(autouse=True)
+def _without_pictures(monkeypatch):
+    """They take longer than all else."""
+    monkeypatch.setattr(scenario, "picture", lambda *_: Picture("", ""))
 
 
 def use_small_pieces(monkeypatch):
