@@ -76,14 +76,6 @@ def test_the_pooled_warp_is_scipys_box_cox():
     assert warp.power == pytest.approx(stats.boxcox(rain.ravel() + warp.offset)[1], abs=0.02)
 
 
-def test_moments_agree_with_sampling():
-    warp = Warp(1 / 3, 0.01)
-    drawn = warp.back(np.random.default_rng(0).normal(0.5, 0.7, 10**6))
-    np.testing.assert_allclose(
-        np.ravel(warp.moments(np.array([0.5]), np.array([0.7]))), [drawn.mean(), (drawn**2).mean()], rtol=5e-3
-    )
-
-
 @given(seed=SEEDS)
 def test_the_seasonal_cycle_is_least_squares_on_the_valid_months(seed):
     rng, months = np.random.default_rng(seed), months_of((2000, 2009))

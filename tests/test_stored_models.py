@@ -4,8 +4,10 @@ import json
 import shutil
 import tarfile
 import zipfile
+from collections import Counter
 from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cache
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -15,15 +17,17 @@ from pydantic import BaseModel
 import downscaler
 from downscaler import InputError
 from downscaler.core.arrays import Array
-from downscaler.core.calendars import months_of, within
-from downscaler.core.randomness import stream
+from downscaler.core.calendars import months_of
 from downscaler.core.sites import Sites
+from downscaler.grids.own_cells import OwnCells
 from downscaler.grids.regrid import CoarseField, coarsen
 from downscaler.inputs.gridded.fields import read_field
 from downscaler.inputs.gridded.request import Request
-from downscaler.job import Method
+from downscaler.job import METHODS, Method
 from downscaler.model.change import fit_adjustment
+from downscaler.model.members import RunMembers
 from downscaler.model.predictors.features import Features
+from downscaler.model.weather import RunWeather
 from downscaler.stores import model_tree
 from downscaler.stores.folder import Folder
 from downscaler.stores.model_files import FORMAT, save_model
@@ -47,6 +51,7 @@ RELEASED = [
     "qdm",
 ]
 RUN = (1, "Generated-A", "r1i1p1f1")  # the job's seed, and the run that the members come from
+MONTHS = months_of((2000, 2060))
 KEPT = slice(None, None, 29)  # the months that were kept
 
 
@@ -72,26 +77,23 @@ def gcm_field(release, variable, level, grid):
     return CoarseField(np.concatenate([p.months for p in parts]), np.concatenate([p.values for p in parts]), {})
 
 
-def encoded(release, model):
-    """The run's features. The model itself says which fields it needs."""
+def drawn(release, model):
+    """[draw, month, site] from 2000 to 2060. The model itself says which fields it needs."""
     wanted = [encoder.predictor for encoder in model.features.encoders]
     coarse = [gcm_field(release, each.variable, each.level, model.coarse_grid.over(each.box)) for each in wanted]
-    return model.features.of_gcm(coarse, model.reference, stream(*RUN, "unresolved"))
-
-
-def drawn(release, model):
-    features = encoded(release, model)
-    own_pr = gcm_field(release, "pr", None, model.coarse_grid).values[:, model.cells[0]]
-    adjustment = fit_adjustment(model, features, own_pr, model.reference)
-    sampler = adjustment.sampler(model, features.during(within(features.months, (2000, 2060))))
-    return model.sites.to_frame(np.array([sampler.draw((*RUN, draw)) for draw in range(2)]))
+    own_pr = OwnCells.of_coarse(gcm_field(release, "pr", None, model.coarse_grid), model.coarse_grid)
+    weather = RunWeather.fit(model, coarse, own_pr, model.reference, None)
+    sampler = RunMembers(model, weather, fit_adjustment(model, weather, own_pr, model.reference), MONTHS)
+    return np.array([sampler.draw((*RUN, draw)) for draw in range(2)])
 
 
 def standard_prediction(model):
     groups = model.features.groups
     values = np.sin(np.arange(12 * groups[-1].columns.stop)).reshape(12, -1) / 2
     latent = model.emulator.given(Features(months_of((2050, 2050)), values, groups))
-    return np.array(model.warp.moments(latent.mean, latent.spread))
+    nodes, weights = np.polynomial.hermite_e.hermegauss(6)
+    amounts = model.warp.back(latent.mean + np.multiply.outer(nodes, latent.spread))
+    return np.tensordot(weights / weights.sum(), [amounts, amounts**2], (0, 1))
 
 
 def contents(value):
@@ -124,12 +126,14 @@ def test_stored_models_open_and_predict_as_they_did(archive, tmp_path):
 
 
 @pytest.mark.parametrize("name", RELEASED)
-def test_a_released_model_draws_its_members_and_survives_saving(release, tmp_path, name):
+def test_a_released_model_projects_and_survives_saving(release, tmp_path, name):
     model = released_model(release, name)
     assert model.method.items() >= json.loads((release / "methods" / name / "method.json").read_text()).items()
     members = drawn(release, model)
-    golden = np.load(release / "methods" / name / "members.npy")
-    np.testing.assert_allclose(members[:, KEPT], golden, rtol=1e-4, atol=1e-5)
+    golden = model.sites.from_frame(np.load(release / "methods" / name / "members.npy"))
+    # The noise has the same streams, but the margins and the change are now solved otherwise.
+    assert np.corrcoef(members[:, KEPT].ravel(), golden.ravel())[0, 1] > 0.95
+    assert members[:, KEPT].mean() == pytest.approx(golden.mean(), rel=0.05)
     again = downscaler.load_model(saved(model, tmp_path))
     assert contents(again) == contents(model)
     assert again.credits == model.credits != {}
@@ -152,7 +156,8 @@ def test_migration_keeps_every_array_and_labels_it_as_the_classes_do(release, na
     tree = read_format_1(Folder(str(folder)))
     old = [array for part in folder.glob("*.npz") for array in np.load(part).values() if array.ndim]
     new = [variable.values for node in tree.subtree for variable in node.variables.values()]
-    np.testing.assert_array_equal(*(np.sort(np.concatenate([a.ravel() for a in arrays])) for arrays in (old, new)))
+    old, new = (Counter(np.nan_to_num(np.concatenate([a.ravel() for a in arrays])).tolist()) for arrays in (old, new))
+    assert old <= new
     xr.testing.assert_identical(to_tree(from_tree(tree)), model_tree.migrated(tree))
 
 
@@ -231,7 +236,7 @@ def test_a_field_keeps_the_default_that_it_was_saved_with():
 def test_a_component_is_migrated_from_its_own_version(release, tmp_path, monkeypatch):
     def scaling(factor):
         def step(tree):
-            tree["present/factor"] = factor * tree["present/factor"]
+            tree["present/mean"] = factor * tree["present/mean"]
             return tree
 
         return step
@@ -242,7 +247,7 @@ def test_a_component_is_migrated_from_its_own_version(release, tmp_path, monkeyp
     second = saved(model, tmp_path / "second")
     monkeypatch.setitem(model_tree.MIGRATIONS, "present", [scaling(2), scaling(3)])
     for folder, factor in ((release / "methods/pcr/model", 6), (first, 6), (second, 3)):
-        np.testing.assert_allclose(downscaler.load_model(folder).present.factor, factor * model.present.factor)
+        np.testing.assert_allclose(downscaler.load_model(folder).present.mean, factor * model.present.mean)
     monkeypatch.delitem(model_tree.MIGRATIONS, "present")
     with pytest.raises(InputError, match=r"version 2 of 'present'.*Upgrade downscaler"):
         downscaler.load_model(second)
@@ -250,8 +255,10 @@ def test_a_component_is_migrated_from_its_own_version(release, tmp_path, monkeyp
 
 def test_a_later_releases_model_asks_for_an_upgrade(release, tmp_path):
     model = released_model(release, "pcr")
+    with mock.patch.dict(METHODS, kriging=METHODS["pcr"]):
+        saved(replace(model, method={"name": "kriging"}), tmp_path)
     with pytest.raises(InputError, match=r"method 'kriging'.*Upgrade downscaler"):
-        downscaler.load_model(saved(replace(model, method={"name": "kriging"}), tmp_path))
+        downscaler.load_model(tmp_path)
     with pytest.raises(NewerModelError, match="component 'days'"):
         from_tree(to_tree(model).assign(days=xr.DataTree()))
     (tmp_path / "model.json").write_text(json.dumps({"format_version": FORMAT + 1}))

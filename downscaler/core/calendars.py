@@ -74,6 +74,18 @@ def on_time_axis(values: NDArray, months: NDArray, axis: NDArray) -> NDArray:
     return padded
 
 
+def in_cycles(values: NDArray, months: NDArray) -> tuple[NDArray, NDArray]:
+    """[month, series] as a view [year, k, series], and the k calendar months, so that a monthly table broadcasts.
+
+    Months that do not repeat year by year are one long year.
+    """
+    calendar = calendar_month(months)
+    period = len(np.unique(calendar))
+    if len(months) % period or (calendar.reshape(-1, period) != calendar[:period]).any():
+        period = len(months)
+    return values.reshape(-1, period, values.shape[-1]), calendar[:period]
+
+
 def by_year(values: NDArray, months: NDArray, fill: float = 0) -> NDArray:
     """[month, ...] to [year, 12, ...], over the years that have any month."""
     years, row = np.unique(year_of(months), return_inverse=True)

@@ -11,6 +11,7 @@ from downscaler.core.sites import Sites
 from downscaler.grids.bilinear import bilinear_weights
 from downscaler.job import Job
 
+_NODES_PER_CELL = 6
 _FALLBACK_WEIGHT = 1e-9  # counts only where a point has no other
 
 
@@ -29,6 +30,11 @@ class CoarseGrid:
     def over(self, box: Extent | None) -> "CoarseGrid":
         """Cells of the same size over another box, if one is given."""
         return CoarseGrid(box or self.box, self.resolution)
+
+    @property
+    def lattice(self) -> "CoarseGrid":
+        """The same cells, each cut into 6 × 6 nodes. On these a GCM's own cells meet the reanalysis and the sites."""
+        return CoarseGrid(self.whole_cells, self.resolution / _NODES_PER_CELL)
 
     @property
     def lat_edges(self) -> NDArray:

@@ -36,13 +36,17 @@ class CoarseField:
 
 
 def coarsen(field: xr.DataArray, grid: CoarseGrid, regridder: str, *, quantity: str) -> CoarseField:
+    _require_cover(field, grid, quantity)
+    return cell_means(field, grid, regridder)
+
+
+def cell_means(field: xr.DataArray, grid: CoarseGrid, regridder: str) -> CoarseField:
     """Each cell's mean over the part of it that the field covers.
 
     Source cells that are always missing, such as the sea in ERA5-Land, do not count. One that is
     missing now and then blanks its coarse cell in those months: a mean over a changing area would
     pass for weather.
     """
-    _require_cover(field, grid, quantity)
     values = field.values.reshape(len(field), -1)
     missing = np.isnan(values)
     never = missing.all(axis=0)
@@ -70,23 +74,25 @@ def target_weights(sites: Sites, grid: CoarseGrid, regridder: str) -> sparse.csr
     )
 
 
-def coarsen_target(record: Record, weights: sparse.csr_array, training: NDArray) -> CoarseField:
+def coarsen_target(
+    record: Record, weights: sparse.csr_array, training: NDArray, hidden: NDArray | bool = False
+) -> CoarseField:
     """The target averaged over the sites that it has. `training` [month] marks the months of the normals.
 
     Wet and dry sites come and go in a gauge network, so a month's sites give the ratio to their own
     normals n, and that scales the normal of the whole cell: (Σ w y / Σ w n, over sites with a value) × Σ w n / Σ w.
-    A site with no normal does not count.
+    A site with no normal does not count, and one that is `hidden` [site] counts as having no values.
     """
     normal = monthly_mean(record.values[training], record.months[training])[calendar_month(record.months)] + 1e-3
     known = np.isfinite(normal)
-    valid = known & np.isfinite(record.values)
+    valid = known & np.isfinite(record.values) & np.logical_not(hidden)
 
     def total(values: NDArray | float, counted: NDArray) -> NDArray:
         return (weights @ np.where(counted, values, 0).T).T
 
     found, expected = total(record.values, valid), total(normal, valid)
     with np.errstate(invalid="ignore", divide="ignore"):
-        overall = found.sum(axis=1, keepdims=True) / expected.sum(axis=1, keepdims=True)
+        overall = np.nan_to_num(found.sum(axis=1, keepdims=True) / expected.sum(axis=1, keepdims=True), nan=1)
         means = np.where(expected > 0, found / expected, overall) * total(normal, known) / total(1.0, known)
     return CoarseField(record.months, means, record.credits)
 

@@ -24,7 +24,7 @@ _SKLEARN = ("scikit-learn",)
 _TUNED = ("scikit-learn", "optuna")
 
 METHODS = {
-    "modal": Entry("modal:Modal", ("modes",), ("tensorflow",)),
+    "modal": Entry("modal:Modal", ("modes",), _GPFLOW),
     "single-location": Entry("single_location:SingleLocation", _GP_OPTIONS, _GPFLOW),
     "cluster": Entry("basin_gps:Cluster", (*_GP_OPTIONS, "clusters", "threshold"), _GPFLOW + _SKLEARN),
     "whole-basin": Entry("basin_gps:WholeBasin", _GP_OPTIONS, _GPFLOW),
@@ -35,13 +35,15 @@ METHODS = {
     "random-forest": Entry("learners:RandomForest", ("trials",), _TUNED),
     "mlp": Entry("learners:Mlp", ("trials",), _TUNED),
     "qdm": Entry("qdm:Qdm", (), ("xsdba",), needs_coarse_pr=True),
+    "bcsd": Entry("bcsd:Bcsd", needs_coarse_pr=True),
 }
 
 
 class Method(Section):
     name: str = Field(default="modal", description=f"One of `{'`, `'.join(METHODS)}`.")
     modes: Count | None = Field(default=None, le=500)
-    """`modal`: the number of modes. By default cross-validation chooses it."""
+    """`modal`: use this many global modes. By default it uses local GPs where `pr` is a predictor, and
+    otherwise as many modes as cross-validation chooses."""
     form: Literal["anomalies", "paper"] = "anomalies"
     """Tazi et al.'s four GPs: on seasonal `anomalies`, or in the `paper`'s exact form."""
     sample: Count | None = None

@@ -1,47 +1,56 @@
 """Tying a GCM run's members to the present day, and to the run's own slow change.
 
-The run is cut into 30-year windows, one of them the reference period. Two smooth curves through
-the windows, a factor on precipitation and a gain on its latent spread, are solved for so that
+The run is cut into 30-year windows, one of them the reference period. Each site's and calendar month's margin is
+solved for under the run's weather, with a factor that is a smooth curve through the windows, so that
 
-- in the reference window, each site has the present-day mean and relative spread;
-- in every other window, with `change: gcm`, each coarse cell's mean and relative spread have
-  changed as the run's own precipitation has.
+- in the reference window, the site has the observed mean and dry share;
+- in every other window, with `change: gcm`, its mean has changed as the run's own precipitation has.
+
+Coarse precipitation brings the run's change in spread with it. Other predictors do not, and get a gain on z.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from downscaler.core.arrays import Array
-from downscaler.core.calendars import SEASON_OF_MONTH, Years, by_year, calendar_month, within, year_of
-from downscaler.core.variables import LARGEST_PRECIPITATION_RATIO
-from downscaler.model.members import Sampler
-from downscaler.model.predictors.features import Features
+from downscaler.core.calendars import Years, calendar_month, within, year_of
+from downscaler.grids.own_cells import OwnCells
+from downscaler.model.margins import calendar_masks
+from downscaler.model.own_change import OwnChange
+from downscaler.model.pilots import Pilots, factor_for
 from downscaler.model.trained import Model
-from downscaler.stats.groups import by_season, monthly_mean
+from downscaler.model.weather import RunWeather
 
 WINDOW = 30  # years
 _LAST_ALIGNED_YEAR = 2100  # so that 2041-2070 and 2071-2100 are windows
-_LARGEST_LOG_GAIN, _LARGEST_LOG_FACTOR = np.log(2.5), np.log(200)
+_PILOT_PAIRS = 4
+_NEWTON_STEPS = 4
 
 
 @dataclass(frozen=True)
 class Adjustment:
     knots: Array  # [window], the middle years, ascending
-    log_factor: Array  # [window, 12, site]
-    log_gain: Array  # [window, 4, site]
+    threshold: Array  # [12, site]
+    factor: Array  # [12, site]
+    log_curve: Array  # [window, 12, site], by which that factor moves
+    log_gain: Array | None  # [window, 12, site]
     centre: Array  # [12, site], the latent value that the gain leaves in place
 
-    def sampler(self, model: Model, features: Features) -> Sampler:
-        months = features.months
+    def factors(self, months: NDArray) -> NDArray:
+        """[month, site]."""
+        return self._monthly(self.log_curve, months, extend=True) * self.factor[calendar_month(months)]
+
+    def widen(self, latent: NDArray, months: NDArray) -> None:
+        """z ← centre + gain (z - centre), in place."""
+        if self.log_gain is not None:
+            centre = self.centre[calendar_month(months)]
+            latent[:] = centre + self._monthly(self.log_gain, months, extend=False) * (latent - centre)
+
+    def _monthly(self, log_values: NDArray, months: NDArray, *, extend: bool) -> NDArray:
         years, row = np.unique(year_of(months), return_inverse=True)
-        factor = _curve(self.knots, years, self.log_factor, extend=True)[row, calendar_month(months)]
-        gain = _curve(self.knots, years, self.log_gain, extend=False)[row, SEASON_OF_MONTH[calendar_month(months)]]
-        factor *= (model.present.factor > 0)[calendar_month(months)]
-        shift = (1 - gain) * self.centre.astype(np.float32)[calendar_month(months)]
-        return Sampler(model, model.emulator.given(features), factor, gain, shift)
+        return _curve(self.knots, years, log_values, extend=extend)[row, calendar_month(months)]
 
 
 def windows_of(run: Years, reference: Years) -> list[Years]:
@@ -53,14 +62,66 @@ def windows_of(run: Years, reference: Years) -> list[Years]:
     return sorted([reference, *apart], key=sum)
 
 
-def fit_adjustment(model: Model, features: Features, own_pr: NDArray, reference: Years) -> Adjustment:
-    """`features` and `own_pr` [month, cell] cover the whole run, in whole years."""
-    months = features.months
+def fit_adjustment(model: Model, weather: RunWeather, own_pr: OwnCells, reference: Years) -> Adjustment:
+    months, present = weather.months, model.present
     run = int(year_of(months[0])), int(year_of(months[-1]))
     windows = windows_of(run, reference) if model.change == "gcm" else [reference]
-    keep = within(months, (min(w[0] for w in windows), max(w[1] for w in windows)))
-    solver = _Solver(model, features.during(keep), windows, windows.index(reference))
-    return solver.solve(own_pr[keep])
+    today, knots = windows.index(reference), np.mean(windows, axis=1)
+    years = [np.arange(first, last + 1) for first, last in windows]
+    own = OwnChange(model, own_pr, windows, today)
+    mean_change = own.of_mean()
+    spread_change = own.of_spread() if len(windows) > 1 and model.features.precipitation is None else None
+    keys = [("pilot", number) for number in range(_PILOT_PAIRS)]
+    pilots = Pilots(model.emulator, [weather.draw(model.features, key, sign) for sign in (1, -1) for key in keys])
+
+    threshold, factor, centre = np.zeros((3, *present.mean.shape), dtype=np.float32)
+    log_curve, log_gain = np.zeros((2, *mean_change.shape), dtype=np.float32)
+    for month, of_month in calendar_masks(months).items():
+        if month not in model.calendar_months:
+            continue
+        rows = [of_month & within(months, window) for window in windows]
+        latents = [pilots.latent(each) for each in rows]
+        if spread_change is not None:
+            centre[month] = latents[today].mean(axis=(0, 1))
+            spreads = np.array([_relative_spread(latent, model.warp.power) for latent in latents])
+            log_gain[:, month] = np.log(spread_change[:, month] * spreads[today] / spreads)
+            for latent, of_window in zip(latents, years, strict=True):
+                gain = _curve(knots, of_window, log_gain[:, month], extend=False)
+                latent[:] = centre[month] + gain * (latent - centre[month])
+        threshold[month] = pilots.threshold(latents[today], present.dry_share[month])
+        expected = [pilots.expected(latent, each, threshold) for latent, each in zip(latents, rows, strict=True)]
+        wet_share = 1 - np.nan_to_num(present.dry_share[month])
+        log_curve[:, month], found = _solve_curve(knots, years, today, expected, mean_change[:, month], wet_share)
+        factor[month] = factor_for(present.mean[month], found)
+    return Adjustment(knots, threshold, factor, log_curve, None if spread_change is None else log_gain, centre)
+
+
+def _relative_spread(latent: NDArray, power: float) -> NDArray:
+    """[site]: the standard deviation of 1 + power z, which is the warp's root, over its root mean square."""
+    roots = 1 + power * latent.reshape(-1, latent.shape[-1])
+    return roots.std(axis=0) / np.sqrt(np.mean(roots**2, axis=0)) + 1e-3
+
+
+def _solve_curve(
+    knots: NDArray, years: list[NDArray], today: int, expected: list[NDArray], change: NDArray, wet_share: NDArray
+) -> tuple[NDArray, NDArray]:
+    """The curve's logarithms φ at its knots, [window, site], and the reference window's mean under it, [site].
+
+    Each window's mean of exp(hats φ) × `expected` [year, site] must be `change` times the reference's. Newton's
+    steps are damped by one wet month's part of a mean, so that a window with hardly any is not blown up.
+    """
+    inverse = np.linalg.inv([_hats(knots, of_window, extend=True).mean(axis=0) for of_window in years])
+    damping = 1 / np.maximum(WINDOW * wet_share, 1)
+
+    def means(log_curve: NDArray) -> NDArray:
+        curves = (_curve(knots, of_window, log_curve, extend=True) for of_window in years)
+        return np.array([np.mean(curve * values, axis=0) for curve, values in zip(curves, expected, strict=True)])
+
+    log_curve = np.zeros_like(change)
+    for _ in range(_NEWTON_STEPS):
+        found = means(log_curve) + 1e-20
+        log_curve += inverse @ np.log((change + damping) / (found / found[today] + damping))
+    return log_curve, means(log_curve)[today]
 
 
 def _hats(knots: NDArray, years: NDArray, *, extend: bool) -> NDArray:
@@ -75,104 +136,4 @@ def _hats(knots: NDArray, years: NDArray, *, extend: bool) -> NDArray:
 
 
 def _curve(knots: NDArray, years: NDArray, log_values: NDArray, *, extend: bool) -> NDArray:
-    hats = _hats(knots, years, extend=extend).astype(np.float32)
-    return np.exp(np.tensordot(hats, log_values.astype(np.float32), 1))
-
-
-def _relative_spread(mean: NDArray, variance: NDArray) -> NDArray:
-    """[12, ...] moments to [4, ...] coefficients of variation."""
-    return (np.sqrt(by_season(np.maximum(variance, 0))) + 1e-6) / (by_season(mean) + 1e-6)
-
-
-class _Solver:
-    """Arrays are [year, 12, site] or, once averaged over the windows, [12, window, site]."""
-
-    def __init__(self, model: Model, features: Features, windows: list[Years], present: int) -> None:
-        self.model, self.present = model, present
-        self.months = features.months
-        self.years = np.unique(year_of(self.months))
-        self.knots = np.mean(windows, axis=1)
-        inside = np.array([within(12 * self.years, window) for window in windows], dtype=np.float32)
-        self.averages = inside / inside.sum(axis=1, keepdims=True)
-        latent = model.emulator.given(features)
-        in_present = within(self.months, windows[present])
-        self.centre = np.nan_to_num(monthly_mean(latent.mean[in_present], self.months[in_present]))
-        self.latent_anomaly = by_year(latent.mean, self.months) - self.centre
-        self.latent_spread = by_year(latent.spread, self.months)
-        self.fitted = np.isin(np.arange(12), model.calendar_months)[:, None]
-        sites, (cells, self.cell_of_site) = model.sites, model.cells
-        self.to_sites = model.coarse_grid.interpolation(sites.lat, sites.lon, cells)
-        share = sites.area / np.bincount(self.cell_of_site, sites.area)[self.cell_of_site]
-        self.to_cells = sparse.csr_array((share, (self.cell_of_site, np.arange(len(sites)))))
-
-    def solve(self, own_pr: NDArray) -> Adjustment:
-        present = self.model.present
-        mean_change, spread_change = self._own_change(by_year(own_pr, self.months))
-        present_spread = _relative_spread(present.mean, present.variance)[:, None]
-        wanted_spread = present_spread * _times(spread_change, self.to_sites)
-        # Where most months are dry, a gain changes how often it rains more than the spread.
-        responsive = np.clip(4 - 2 * present_spread, 0, 1)
-        log_factor = np.zeros((len(self.knots), *self.centre.shape))
-        log_gain = np.zeros((len(self.knots), 4, self.centre.shape[1]))
-        for last in (False, False, True):
-            gain = _curve(self.knots, self.years, log_gain, extend=False)[:, SEASON_OF_MONTH]
-            first, second = self.model.warp.moments(self.centre + gain * self.latent_anomaly, gain * self.latent_spread)
-            first, second = first * self.fitted, second * self.fitted
-            log_factor = self._match_means(first, mean_change)
-            if not last:
-                factor = _curve(self.knots, self.years, log_factor, extend=True)
-                mean, square = self._windowed(first * factor), self._windowed(second * factor**2)
-                shortfall = np.log(wanted_spread / _relative_spread(mean, square - mean**2))
-                log_gain += self._at_knots(responsive * shortfall, extend=False)
-                log_gain = log_gain.clip(-_LARGEST_LOG_GAIN, _LARGEST_LOG_GAIN)
-        return Adjustment(self.knots, log_factor.astype(np.float32), log_gain.astype(np.float32), self.centre)
-
-    def _match_means(self, expected: NDArray, mean_change: NDArray) -> NDArray:
-        """Corrections are first interpolated between cells, so that no cell edges show in the maps."""
-        wanted = self.model.present.mean[:, None]
-        drizzle = 0.01 * wanted.mean(axis=0) + 1e-6  # keeps the ratios of dry months near one
-        coarse_drizzle = _times(drizzle, self.to_cells)
-        wanted_coarse = _times(wanted, self.to_cells) * mean_change + coarse_drizzle
-        log_factor = np.zeros((len(self.knots), *self.centre.shape))
-        for smooth in (True, True, True, False, False):
-            mean = self._windowed(expected * _curve(self.knots, self.years, log_factor, extend=True))
-            to_present = (wanted + drizzle) / (mean[:, [self.present]] + drizzle)
-            to_change = np.log(wanted_coarse / (_times(mean * to_present, self.to_cells) + coarse_drizzle))
-            to_change[:, self.present] = 0
-            at_sites = _times(to_change, self.to_sites) if smooth else to_change[..., self.cell_of_site]
-            log_factor += self._at_knots(np.log(to_present) + at_sites, extend=True)
-        return log_factor.clip(-_LARGEST_LOG_FACTOR, _LARGEST_LOG_FACTOR)
-
-    def _own_change(self, own_pr: NDArray) -> tuple[NDArray, NDArray]:
-        """The run's ratios to its present: of the mean [12, window, cell], of the spread [4, ...].
-
-        A ratio of two nearly dry means says little about a place that is wet in reality, so the
-        change is divided by no less than a sixth of the observed mean.
-        """
-        observed = _times(self.model.present.mean[:, None], self.to_cells)
-        floor = observed / LARGEST_PRECIPITATION_RATIO + 1e-3
-        mean = self._windowed(own_pr)
-        base, seasonal = mean[:, [self.present]], by_season(mean)
-        seasonal_base = seasonal[:, [self.present]]
-        divisor = np.maximum(seasonal_base, by_season(floor))
-        of_season = (1 + (seasonal - seasonal_base) / divisor)[SEASON_OF_MONTH]
-        floor = np.maximum(floor, seasonal_base[SEASON_OF_MONTH] / 4)
-        of_month = np.maximum(of_season + (mean - of_season * base) / np.maximum(base, floor), 0.02)
-        # The run's seasonal cycle is not the observed one, so its months must be reweighted.
-        weights = observed + 1e-9
-        of_month *= of_season / (by_season(of_month * weights) / by_season(weights))[SEASON_OF_MONTH]
-        spread = _relative_spread(mean, self._windowed(own_pr**2) - mean**2)
-        return of_month, (spread / spread[:, [self.present]]).clip(0.5, 2) ** (seasonal_base / divisor)
-
-    def _windowed(self, values: NDArray) -> NDArray:
-        return np.tensordot(self.averages, values, 1).swapaxes(0, 1).astype(float)
-
-    def _at_knots(self, window_means: NDArray, *, extend: bool) -> NDArray:
-        """The knot values [window, k, site] of the curves that have these means [k, window, site]."""
-        inverse = np.linalg.inv(self.averages @ _hats(self.knots, self.years, extend=extend))
-        return np.tensordot(inverse, window_means.swapaxes(0, 1), 1)
-
-
-def _times(values: NDArray, matrix: sparse.csr_array) -> NDArray:
-    """Apply a sparse matrix along the last axis."""
-    return (matrix @ values.reshape(-1, values.shape[-1]).T).T.reshape(*values.shape[:-1], -1)
+    return np.exp(np.tensordot(_hats(knots, years, extend=extend).astype(np.float32), log_values, 1))

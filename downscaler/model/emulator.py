@@ -1,5 +1,6 @@
-"""A method with its warp and its noise: everything needed to draw members."""
+"""A regression with its noise and its margins: from features to draws of precipitation."""
 
+import math
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -9,18 +10,21 @@ from numpy.typing import NDArray
 
 from downscaler import job
 from downscaler.core.arrays import Array, Dims
-from downscaler.core.calendars import calendar_month
+from downscaler.core.calendars import calendar_month, in_cycles
 from downscaler.core.errors import FitError
 from downscaler.core.tasks import Tasks
-from downscaler.inputs.target import Record
-from downscaler.model.calibration import basin_gain, with_dry_months
-from downscaler.model.latent import Latent, Widened
+from downscaler.model.cell_means import CellMeans
+from downscaler.model.latent import Latent
+from downscaler.model.margins import Margin, amounts, calendar_masks, dry_share_of, threshold_for
 from downscaler.model.methods.base import HeldOut, Regression, Training, predictable
+from downscaler.model.methods.from_others import FromOthers
 from downscaler.model.methods.registry import method_named
 from downscaler.model.predictors.features import Features
 from downscaler.model.residuals import CorrelatedNoise
-from downscaler.stats.cycles import spread_cycle, trusted_monthly_means
+from downscaler.stats.cycles import pooled_ratio, spread_cycle, trusted_monthly_means
 from downscaler.stats.warp import Warp
+
+_PILOT_VALUES = 240  # of each site and calendar month
 
 
 @dataclass(frozen=True)
@@ -30,62 +34,90 @@ class ResidualModel:
     warp: Warp
     bias: Annotated[Array, Dims("calendar_month", "site")]  # latent; added to the predictions
     noise: CorrelatedNoise
-    basin_gain: float  # on the spread of the logarithm of the basin mean
+    margin: Margin  # under the reanalysis's weather
+    cell_means: CellMeans | None
 
 
 @dataclass(frozen=True)
 class Emulator:
-    """z = method(features) + bias + a draw of the method's posterior + noise, with y = warp⁻¹(z)."""
+    """z = method(features) + bias + a draw of the method's posterior + noise, and y = margin(z), rescaled."""
 
     method: Regression
     residuals: ResidualModel
 
     @classmethod
-    def fit(
-        cls,
-        record: Record,
-        warp: Warp,
-        features: Features,
-        static: dict[str, NDArray],
-        options: job.Method,
-        tasks: Tasks,
-    ) -> Delayed:
-        data = Training(warp.forward(record.values), features, record.sites, static, warp)
-        fitted = method_named(options.name).fit(data, options, tasks)
-        return tasks(cls.around, fitted, tasks.shared(data), tasks.shared(record), options)
+    def fit(cls, data: Training, options: job.Method, tasks: Tasks, cell_means: CellMeans | None = None) -> Delayed:
+        """Where the features were made from gauges, each gauge is predicted from the others."""
+        method = FromOthers if data.features.without else method_named(options.name)
+        return tasks(cls.around, method.fit(data, options, tasks), tasks.shared(data), cell_means, options)
 
     @classmethod
     def around(
-        cls, fitted: tuple[Regression, HeldOut], data: Training, record: Record, options: job.Method
+        cls, fitted: tuple[Regression, HeldOut], data: Training, cell_means: CellMeans | None, options: job.Method
     ) -> "Emulator":
         """Fit the residual model to the method's held-out errors."""
         method, unseen = fitted
-        months, features, warp = data.months, data.features, data.warp
-        calendar = calendar_month(months)
-        held_out = unseen.mean
+        months, calendar, held_out = data.months, calendar_month(data.months), unseen.mean
         if not np.isfinite(held_out).all():
-            site = record.sites.name(np.isfinite(held_out).all(axis=0).argmin())
+            site = data.sites.name(np.isfinite(held_out).all(axis=0).argmin())
             raise FitError(f"The {options.name} fit gave no finite prediction at {site}.")
         fair = predictable(data)
         if not fair.all():  # there, the fit's own errors have to do
-            held_out = np.where(fair, held_out, method.predict(features))
-        errors = data.latent - held_out
+            held_out = np.where(fair, held_out, method.predict(data.features))
+        errors = np.subtract(data.latent, held_out, dtype=np.float32)
 
         bias = trusted_monthly_means(errors, months) if method.corrects_means else np.zeros((12, len(data.sites)))
+        errors -= bias.astype(np.float32)[calendar]
         # The part of the errors' variance that the posterior draws, and that the noise must not draw again.
         accounted = 0.0 if unseen.variance is None else spread_cycle(np.sqrt(unseen.variance), months) ** 2
-        noise = CorrelatedNoise.fit(errors - bias[calendar], months, record.sites, accounted)
-        bias = with_dry_months(bias, record, held_out, noise.variance + accounted, warp)
-
-        posterior = method.uncertainty(features)
-        if posterior and unseen.variance is not None:  # a fit is surer of the months that it has seen
-            posterior = Widened(posterior, float(unseen.variance.mean() / (posterior.variance().mean() + 1e-30)))
-        trial = Latent(months, (held_out + bias[calendar]).astype(np.float32), posterior, noise)
-        return cls(method, ResidualModel(warp, bias, noise, basin_gain(trial, warp, record)))
+        noise = CorrelatedNoise.fit(errors, months, data.sites, accounted)
+        margin = _margin(data, held_out, bias, np.sqrt(noise.variance + accounted), noise)
+        if not method.corrects_means:
+            margin = Margin(margin.threshold, np.ones_like(margin.factor))
+        return cls(
+            method, ResidualModel(data.warp, bias, noise, margin, cell_means if method.keeps_cell_means else None)
+        )
 
     def given(self, features: Features) -> Latent:
         """The distribution of z under these features."""
-        mean = self.method.predict(features) + self.residuals.bias[calendar_month(features.months)]
-        if not np.isfinite(mean).all():
+        mean = np.ascontiguousarray(self.method.predict(features), dtype=np.float32)
+        table, calendar = in_cycles(mean, features.months)
+        table += self.residuals.bias[calendar].astype(np.float32)
+        if not np.isfinite(mean.sum()):
             raise FitError("The model's prediction is not finite. Nothing was written.")
-        return Latent(features.months, mean.astype(np.float32), self.method.uncertainty(features), self.residuals.noise)
+        return Latent(features.months, mean, self.method.uncertainty(features), self.residuals.noise)
+
+    def precipitation(self, latent: NDArray, features: Features, threshold: NDArray) -> NDArray:
+        """[month, site] draws of z to mm/day, in place. `threshold` is [12, site]."""
+        residuals = self.residuals
+        values = amounts(latent, features.months, threshold, residuals.warp, residuals.noise)
+        table, calendar = in_cycles(values, features.months)
+        table *= residuals.margin.factor[calendar].astype(np.float32, copy=False)
+        if residuals.cell_means and features.coarse_pr is not None:
+            residuals.cell_means.keep(values, features.coarse_pr)
+        return values
+
+
+def _margin(data: Training, held_out: NDArray, bias: NDArray, spread: NDArray, noise: CorrelatedNoise) -> Margin:
+    """The margin under which the held-out predictions have the observed dry share and mean.
+
+    The factor is pooled with the neighbouring months, since chance in the training years would cost skill.
+    """
+    warp, shape = data.warp, (12, len(data.sites))
+    threshold = np.full(shape, -np.inf, dtype=np.float32)
+    observed, expected = np.zeros(shape), np.zeros(shape)
+    zero = warp.forward(np.zeros(1, data.latent.dtype))
+    masks = calendar_masks(data.months)
+    years = max(rows.sum() for rows in masks.values())
+    white = noise.stratified(2 * math.ceil(_PILOT_VALUES / (2 * years)) * years).reshape(-1, years, shape[1])
+    for month, rows in masks.items():
+        values = np.where(data.latent[rows] <= zero, 0, warp.back(data.latent[rows]))
+        latent = (held_out[rows] + bias[month]).astype(np.float32) + spread[month].astype(np.float32) * white[
+            :, : rows.sum()
+        ]
+        flat = latent.reshape(-1, shape[1])
+        threshold[month] = threshold_for(dry_share_of(values, data.months[rows])[month], flat, warp)
+        drawn = amounts(flat, np.full(len(flat), month), threshold, warp, noise).reshape(latent.shape)
+        observed[month] = np.nansum(values, axis=0)
+        expected[month] = np.sum(drawn.mean(axis=0), axis=0, where=np.isfinite(values))
+    return Margin(threshold, pooled_ratio(observed, expected).astype(np.float32))

@@ -22,8 +22,10 @@ class Latent:
     @cached_property
     def spread(self) -> NDArray:
         """[month, site] standard deviation, of the posterior and the noise together."""
-        variance = self.noise.variance[calendar_month(self.months)]
-        return np.sqrt(variance + self.posterior.variance() if self.posterior else variance).astype(np.float32)
+        variance, calendar = self.noise.variance, calendar_month(self.months)
+        if self.posterior is None:
+            return np.sqrt(variance)[calendar]
+        return np.sqrt(variance[calendar] + self.posterior.variance()).astype(np.float32)
 
     def draw(self, key: Key) -> NDArray:
         """One function from the posterior for the whole series, plus noise."""
@@ -32,17 +34,3 @@ class Latent:
         if self.posterior:
             latent += self.posterior.draw(stream(*key, "function"))
         return latent
-
-
-@dataclass(frozen=True)
-class Widened(FunctionUncertainty):
-    """A posterior whose variance is multiplied by `ratio`."""
-
-    posterior: FunctionUncertainty
-    ratio: float
-
-    def variance(self) -> NDArray:
-        return self.ratio * self.posterior.variance()
-
-    def draw(self, rng: np.random.Generator) -> NDArray:
-        return self.ratio**0.5 * self.posterior.draw(rng)

@@ -1,61 +1,72 @@
-"""Drawing members of precipitation."""
+"""Drawing members of precipitation, a stretch of months at a time."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from abc import ABC, abstractmethod
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
-from downscaler.core.calendars import calendar_month
+from downscaler.core.calendars import in_cycles
 from downscaler.core.randomness import Key
+from downscaler.model.change import Adjustment
+from downscaler.model.emulator import Emulator
 from downscaler.model.latent import Latent
+from downscaler.model.margins import Margin
 from downscaler.model.predictors.features import Features
 from downscaler.model.trained import Model
+from downscaler.model.weather import RunWeather
 
 
-@dataclass(frozen=True)
-class Sampler:
-    """y = factor * unwarp(shift + gain * z), with z drawn from `latent`."""
+class Sampler(ABC):
+    months: NDArray
 
-    model: Model
-    latent: Latent
-    factor: NDArray  # [month, site]
-    gain: NDArray | float = 1.0
-    shift: NDArray | float = 0.0
+    @staticmethod
+    def hindcast(model: Model, features: Features) -> "GivenWeather":
+        emulator = model.from_others or model.emulator
+        margin = emulator.residuals.margin
+        return GivenWeather(emulator, features, Margin(margin.threshold, np.ones_like(margin.factor)))
 
-    @classmethod
-    def hindcast(cls, model: Model, features: Features) -> "Sampler":
-        factor = model.present.hindcast_factor.astype(np.float32)
-        return cls(model, model.emulator.given(features), factor[calendar_month(features.months)])
+    @staticmethod
+    def present_day(model: Model, years: int, *key: int | str) -> "GivenWeather":
+        return GivenWeather(model.emulator, model.simulated_features(years, *key), model.present.margin)
 
-    @classmethod
-    def present_day(cls, model: Model, years: int, *key: int | str) -> "Sampler":
-        features = model.simulated_features(years, *key)
-        factor = model.present.factor.astype(np.float32)
-        return cls(model, model.emulator.given(features), factor[calendar_month(features.months)])
+    @abstractmethod
+    def draw(self, key: Key, rows: slice = slice(None)) -> NDArray:
+        """[month, site] float32 in mm/day, of these rows of `months`. A month does not depend on the others."""
+
+
+class GivenWeather(Sampler):
+    """All draws share their features."""
+
+    def __init__(self, emulator: Emulator, features: Features, margin: Margin) -> None:
+        self.emulator, self.features, self.margin, self.months = emulator, features, margin, features.months
+        self._given = lru_cache(1)(lambda start, stop: emulator.given(features.during(slice(start, stop))))
 
     @property
-    def months(self) -> NDArray:
-        return self.latent.months
+    def latent(self) -> Latent:
+        return self._given(None, None)
 
     def draw(self, key: Key, rows: slice = slice(None)) -> NDArray:
-        """[month, site] float32 in mm/day, of these rows of `months`."""
-        residuals = self.model.emulator.residuals
-        values = self.latent.draw(key)
-        values *= self.gain
-        values += self.shift
-        values = residuals.warp.back(values)
-        if residuals.basin_gain != 1:
-            values *= ((self._basin(values) / self._expected_basin) ** (residuals.basin_gain - 1))[:, None]
-        values *= self.factor
-        return values[rows]
+        latent = self._given(rows.start, rows.stop).draw(key)
+        values = self.emulator.precipitation(latent, self.features.during(rows), self.margin.threshold)
+        table, calendar = in_cycles(values, self.months[rows])
+        table *= self.margin.factor[calendar].astype(np.float32, copy=False)
+        return values
 
-    def _basin(self, values: NDArray) -> NDArray:
-        area = self.model.sites.area
-        return values @ (area / area.sum()).astype(np.float32) + self.model.warp.offset
 
-    @cached_property
-    def _expected_basin(self) -> NDArray:
-        # Two quadrature points are exact for the mean of a cubic.
-        mean, spread = self.shift + self.gain * self.latent.mean, self.gain * self.latent.spread
-        return self._basin(self.model.warp.moments(mean, spread, points=2)[0])
+class RunMembers(Sampler):
+    """Draws share a GCM run's weather, and differ in what its grid cannot resolve."""
+
+    def __init__(self, model: Model, weather: RunWeather, adjustment: Adjustment, months: NDArray) -> None:
+        self.emulator, self.adjustment, self.months = model.emulator, adjustment, months
+        wanted = np.isin(weather.months, months)
+        self._features = lru_cache(1)(lambda key: weather.draw(model.features, key).during(wanted))
+        self._factors = lru_cache(1)(lambda start, stop: adjustment.factors(months[start:stop]))
+
+    def draw(self, key: Key, rows: slice = slice(None)) -> NDArray:
+        features = self._features(key).during(rows)
+        latent = self.emulator.given(features).draw(key)
+        self.adjustment.widen(latent, features.months)
+        values = self.emulator.precipitation(latent, features, self.adjustment.threshold)
+        values *= self._factors(rows.start, rows.stop)
+        return values

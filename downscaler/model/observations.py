@@ -7,13 +7,16 @@ from numpy.typing import NDArray
 
 from downscaler import job
 from downscaler.core.arrays import Array, Sparse
-from downscaler.core.calendars import year_of
+from downscaler.core.calendars import Years, within, year_of
 from downscaler.grids.coarse import CoarseGrid
 from downscaler.grids.correction import Correction
 from downscaler.grids.regrid import CoarseField, coarsen_target
 from downscaler.inputs.credits import Credits, merged
 from downscaler.inputs.target import Record
 from downscaler.model.predictors.feature_set import ObservedPredictor
+from downscaler.model.predictors.gauges import gauge_groups
+from downscaler.model.predictors.precipitation import coarse_pr_among
+from downscaler.model.predictors.unresolved import FinePrecipitation
 from downscaler.stats.bma import precipitation_weights
 from downscaler.stats.groups import area_mean
 
@@ -43,9 +46,11 @@ class TargetData:
 
 @dataclass(frozen=True)
 class PredictorData:
-    fields: tuple[CoarseField, ...]  # the reanalysis's, or under `mos` each GCM's
+    fields: tuple[CoarseField, ...]  # the reanalysis's, or under `mos` each GCM's; none if made from the target
     above_ground: Array  # [cell] or [1]
-    from_target: Sparse | None = None  # [cell, site], in place of fields
+    cell_weights: Sparse | None = None  # [cell, site], for precipitation
+    on_lattice: CoarseField | None = None  # the reanalysis's precipitation in the reference period
+    lattice_weights: Sparse | None = None  # [node, site], to make that from the target
 
 
 @dataclass(frozen=True)
@@ -72,9 +77,7 @@ class Observed:
     @property
     def is_one_gauge_alone(self) -> bool:
         """Coarse precipitation is made from the target, which is a single site: no other can stand in for it."""
-        made = (
-            p.lag == 0 and item.from_target is not None for p, item in zip(self.predictors, self.data.each, strict=True)
-        )
+        made = (p.lag == 0 and not item.fields for p, item in zip(self.predictors, self.data.each, strict=True))
         return len(self.target.record.sites) == 1 and any(made)
 
     def calibrated(self, years: NDArray) -> Observations:
@@ -86,13 +89,38 @@ class Observed:
             observed = area_mean(record.values[training], record.sites.area)
             weights = precipitation_weights(self.data.basin_pr[:, training], observed)
         predictors = []
+        without: tuple[CoarseField, ...]
         for predictor, item in zip(self.predictors, self.data.each, strict=True):
-            if item.from_target is None:
-                field = _averaged(item.fields, weights)
+            if item.fields:
+                field, without = _averaged(item.fields, weights), ()
             else:
-                field = coarsen_target(record, item.from_target, training)
-            predictors.append(ObservedPredictor(predictor, field, item.above_ground))
+                field, without = _from_target(record, item, training, by_group=not predictor.lag)
+            predictors.append(ObservedPredictor(predictor, field, item.above_ground, item.cell_weights, without))
         return Observations(record, tuple(predictors), self.target.static, self.coarse_grid)
+
+    def fine_precipitation(self, years: NDArray, reference: Years) -> FinePrecipitation | None:
+        """None unless coarse precipitation is a predictor. `years` are those of `calibrated`."""
+        position = coarse_pr_among(self.predictors)
+        if position is None:
+            return None
+        observations, item = self.calibrated(years), self.data.each[position]
+        record = observations.target
+        present = within(record.months, reference)
+        coarse = observations.predictors[position].field.at(record.months[present])
+        if item.lattice_weights is None:
+            return FinePrecipitation.of(coarse, item.on_lattice, self.coarse_grid)
+        fine = coarsen_target(record, item.lattice_weights, np.isin(year_of(record.months), years)).at(coarse.months)
+        found = FinePrecipitation.of(coarse, fine, self.coarse_grid)
+        return found.of_gauges(record.during(present), item.lattice_weights) if record.sites.are_gauges else found
+
+
+def _from_target(
+    record: Record, item: PredictorData, training: NDArray, *, by_group: bool
+) -> tuple[CoarseField, tuple[CoarseField, ...]]:
+    """The field, and for gauges the same without each group of them."""
+    groups = gauge_groups(record.sites) if by_group else []
+    without = (coarsen_target(record, item.cell_weights, training, hidden) for hidden in groups)
+    return coarsen_target(record, item.cell_weights, training), tuple(without)
 
 
 def _averaged(fields: tuple[CoarseField, ...], weights: NDArray | None) -> CoarseField:

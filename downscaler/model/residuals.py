@@ -7,6 +7,7 @@ from typing import Annotated
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from scipy.special import ndtri
 
 from downscaler.core.arrays import Array, Dims
 from downscaler.core.calendars import calendar_month
@@ -16,6 +17,7 @@ from downscaler.model.methods.base import INNER_FOLDS
 from downscaler.stats.cycles import cycle_basis, spread_cycle
 from downscaler.stats.groups import lag_correlation
 from downscaler.stats.linear import fill_gaps, leading_patterns, matrix_power, with_memory
+from downscaler.stats.sparse_maps import from_neighbours
 
 _MOST_PATTERNS = 60
 _SHARE_IN_PATTERNS = 0.9
@@ -46,7 +48,7 @@ class CorrelatedNoise:
     def fit(cls, residuals: NDArray, months: NDArray, sites: Sites, accounted: NDArray | float) -> "CorrelatedNoise":
         """From out-of-sample residuals [month, site], less the variance [12, site] that is drawn elsewhere."""
         total = spread_cycle(residuals, months)
-        unit = residuals / total[calendar_month(months)]
+        unit = residuals / total.astype(residuals.dtype)[calendar_month(months)]
 
         filled = fill_gaps(unit)
         patterns, spread = leading_patterns(filled, _MOST_PATTERNS)
@@ -85,8 +87,7 @@ class CorrelatedNoise:
 
     @cached_property
     def _local_matrix(self) -> sparse.csr_array:
-        count, width = self.neighbours.shape
-        return sparse.csr_array((self.local_weights.ravel(), self.neighbours.ravel(), width * np.arange(count + 1)))
+        return from_neighbours(self.neighbours, self.local_weights, len(self.neighbours))
 
     def draw(self, months: NDArray, key: Key) -> NDArray:
         """[month, site] float32. A month's noise does not depend on which others are asked for."""
@@ -110,6 +111,19 @@ class CorrelatedNoise:
         rows = months - first * _BLOCK
         consecutive = rows[-1] - rows[0] + 1 == len(rows)
         return noise.reshape(-1, sites)[slice(rows[0], rows[-1] + 1) if consecutive else rows]
+
+    def stratified(self, count: int) -> NDArray:
+        """[count, site] unit noise for integrating over it. The second half mirrors the first.
+
+        It has the noise's ranks, and at each site exactly the normal quantiles (Iman and Conover 1982,
+        doi:10.1080/03610918208812265). So even a tail that holds all of a desert's rain is sampled evenly.
+        """
+        months = np.arange(count // 2)
+        half = np.ascontiguousarray((self.draw(months, ("stratified",)) / self.scale[calendar_month(months)]).T)
+        sizes = np.empty_like(half)
+        np.put_along_axis(sizes, np.abs(half).argsort(), ndtri(0.5 + (months + 0.5) / count), axis=1)
+        half = np.copysign(sizes, half).T
+        return np.concatenate([half, -half], out=np.empty((count, half.shape[1]), dtype=np.float32))
 
     def _local(self, rng: np.random.Generator, count: int) -> NDArray:
         """[count, site] draws of W w."""

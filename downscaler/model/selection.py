@@ -13,10 +13,12 @@ from downscaler.core.errors import InputError
 from downscaler.core.randomness import stream
 from downscaler.core.tasks import Compute, Tasks
 from downscaler.model.emulator import Emulator
+from downscaler.model.methods.base import Training
 from downscaler.model.methods.registry import method_named
 from downscaler.model.observations import Observed
 from downscaler.model.predictors.feature_set import FeatureSet
 from downscaler.model.predictors.features import Features
+from downscaler.model.trained import training_data
 from downscaler.stats.cycles import mean_cycle, spread_cycle
 from downscaler.stats.scores import log_loss
 
@@ -79,21 +81,24 @@ class Selector:
             on_step(1)
         return [chosen[position] for position in sorted(chosen)], steps
 
-    def _features(self, predictors: dict[int, job.Predictor]) -> tuple[Features, Features]:
+    def _features(self, predictors: dict[int, job.Predictor]) -> tuple[Training, Features]:
+        """What a fit with these predictors is given, and the validating months' features."""
         observed = [replace(self.observed[n], predictor=p) for n, p in sorted(predictors.items()) if not p.static]
+        static: dict[str, NDArray] = {
+            p.static: self.observations.static[p.static] for p in predictors.values() if p.static
+        }
         months = self.fitting.months
         feature_set, features = FeatureSet.fit(
             observed, self.record.sites, self.observations.coarse_grid, self.warp,
             months=months, reference=(year_of(months[0]), year_of(months[-1])), change=self.change,
         )  # fmt: skip
-        return features, feature_set.of_reanalysis(observed, self.record.months).during(self.validating)
+        observations = replace(self.observations, predictors=tuple(observed), static=static)
+        data, _ = training_data(self.fitting, self.warp, feature_set, features, observations)
+        return data, feature_set.of_reanalysis(observed, self.record.months).during(self.validating)
 
     def _loss(self, predictors: dict[int, job.Predictor]) -> float:
-        features, unseen = self._features(predictors)
-        static: dict[str, NDArray] = {
-            p.static: self.observations.static[p.static] for p in predictors.values() if p.static
-        }
-        emulator = self.compute(Emulator.fit(self.fitting, self.warp, features, static, self.method, self.tasks))
+        data, unseen = self._features(predictors)
+        emulator = self.compute(Emulator.fit(data, self.method, self.tasks))
         latent = emulator.given(unseen)
         return self._mean_loss(latent.mean, latent.spread)
 
@@ -116,7 +121,7 @@ class Selector:
                 f"{self.method.name} uses only coarse precipitation, so there is nothing to select. "
                 "Choose another method."
             )
-        features = self._features(dict(enumerate(self.predictors)))[0]
+        features = self._features(dict(enumerate(self.predictors)))[0].features
         groups = dict(zip(self.observed, features.groups, strict=True))
         mean, spread, latent = self._seasons()
         anomalies = (latent - mean[calendar_month(features.months)]) / spread[calendar_month(features.months)]

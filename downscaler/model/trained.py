@@ -1,6 +1,6 @@
 """A trained model: features, emulator and the present-day climate that they make."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -14,7 +14,10 @@ from downscaler.core.sites import Sites
 from downscaler.core.tasks import Tasks
 from downscaler.grids.coarse import CoarseGrid
 from downscaler.inputs.credits import Credits
+from downscaler.inputs.target import Record
+from downscaler.model.cell_means import CellMeans, support_of
 from downscaler.model.emulator import Emulator
+from downscaler.model.methods.base import Training
 from downscaler.model.methods.registry import method_named
 from downscaler.model.observations import Observations
 from downscaler.model.predictors.feature_set import FeatureSet
@@ -37,6 +40,8 @@ class Model:
     credits: Credits = field(compare=False)  # names files, which may move
     present: PresentDay
     emulator: Emulator
+    # For hindcasts of gauges whose own values are in the features. It is never stored.
+    from_others: Emulator | None = field(default=None, compare=False)
 
     @classmethod
     def fit(
@@ -48,19 +53,25 @@ class Model:
         method: job.Method,
         change: str,
         tasks: Tasks,
+        hindcasts: bool,
     ) -> Delayed:
         """A task for the model that is fitted and standardised on these years alone."""
-        record = observations.target.during(np.isin(year_of(observations.target.months), years))
+        fitted = np.isin(year_of(observations.target.months), years)
+        record = observations.target if fitted.all() else observations.target.during(fitted)
         warp = method_named(method.name).fit_warp(record.values, record.months, method)
         sites, coarse_grid, months = record.sites, observations.coarse_grid, record.months
         feature_set, features = FeatureSet.fit(
             observations.predictors, sites, coarse_grid, warp, months=months, reference=reference, change=change
         )
-        emulator = Emulator.fit(record, warp, features, observations.static, method, tasks)
-        present = fit_present_day(emulator, feature_set, record, features, reference, tasks)
+        data, kept = training_data(record, warp, feature_set, features, observations)
+        emulator = Emulator.fit(replace(data, features=replace(features, without=())), method, tasks, kept)
+        from_others = Emulator.fit(data, method, tasks) if hindcasts and features.without else None
+        present = fit_present_day(emulator, feature_set, record, reference, tasks)
         calendar_months = tuple(np.unique(calendar_month(months)).tolist())
-        known = sites, coarse_grid, reference, calendar_months, method.chosen, change, feature_set, observations.credits
-        return tasks(partial(cls, *known), present, emulator)
+        known = sites, coarse_grid, reference, calendar_months, method.chosen, change
+        return tasks(
+            partial(cls, *known), tasks.shared(feature_set), observations.credits, present, emulator, from_others
+        )
 
     @property
     def warp(self) -> Warp:
@@ -77,3 +88,17 @@ class Model:
 
     def simulated_features(self, years: int, *key: int | str) -> Features:
         return simulated_features(self.features, self.calendar_months, self.reference, years, key)
+
+
+def training_data(
+    record: Record, warp: Warp, feature_set: FeatureSet, features: Features, observations: Observations
+) -> tuple[Training, CellMeans | None]:
+    """What a method is given, and the coarse cells whose means can be kept."""
+    kept = support = None
+    if feature_set.precipitation and features.coarse_pr is not None:
+        position, grid = feature_set.precipitation.position, observations.coarse_grid
+        cells, weights = feature_set.encoders[position].cells, observations.predictors[position].cell_weights
+        if weights is not None:
+            kept = CellMeans.fit(record, features.coarse_pr, weights, grid, cells, warp.offset)
+        support = support_of(grid, cells, kept, record.sites)
+    return Training(warp.forward(record.values), features, record.sites, observations.static, warp, support), kept

@@ -8,6 +8,7 @@ from downscaler.stats.groups import monthly_mean
 
 MEAN_HARMONICS = 3
 _SAMPLES_PER_SEASON = 40  # what a variance needs to be good to about a fifth
+_RATIO_WIDTH = 0.8  # months; within the training years of three regions, 0.6 to 1 did equally well
 _SURE_T_SQUARED = 4**2  # a mean this many standard errors from zero is no chance
 
 
@@ -53,7 +54,16 @@ def season_windows(months: NDArray) -> NDArray:
     They are Gaussian in the months between two, and as wide as it takes to hold about 40 values.
     """
     years = len(months) / len(np.unique(calendar_month(months)))
-    width = np.clip(_SAMPLES_PER_SEASON / (years * np.sqrt(2 * np.pi)), 0.6, 1.6)
+    return _windows(np.clip(_SAMPLES_PER_SEASON / (years * np.sqrt(2 * np.pi)), 0.6, 1.6))
+
+
+def pooled_ratio(wanted: NDArray, found: NDArray) -> NDArray:
+    """[12, series] sums to their ratio, each month pooled with the two beside it. It is 1 where both are empty."""
+    windows = _windows(_RATIO_WIDTH)
+    return (windows @ wanted + 1e-12) / (windows @ found + 1e-12)
+
+
+def _windows(width: float) -> NDArray:
     apart = np.abs(np.arange(12) - np.arange(12)[:, None])
     around_the_year = np.minimum(apart, 12 - apart)
     return np.exp(-0.5 * (around_the_year / width) ** 2)

@@ -66,3 +66,8 @@ def with_memory(white: NDArray, memory: NDArray) -> NDArray:
         series[lag:] += rho * series[:-lag]
         rho, lag = rho**2, 2 * lag
     return series
+
+
+def compact_root(roots: NDArray) -> NDArray:
+    """[..., k, n] to [..., min(k, n), n] with the same RᵀR, so that a draw e R needs no more than n normals."""
+    return np.asarray(np.linalg.qr(roots, mode="r"))

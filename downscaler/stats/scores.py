@@ -57,7 +57,7 @@ def crps_estimators(ordered: NDArray, observed: NDArray) -> tuple[NDArray, NDArr
     return distance - pairs / (size * np.maximum(size - 1, 1)), distance - pairs / size**2
 
 
-def quantile(ordered: NDArray, level: float, plotting: float = 0.0) -> NDArray:
+def quantile(ordered: NDArray, level: float | NDArray, plotting: float = 0.0) -> NDArray:
     """[member, ...] to [...]: linear between order statistics, the i-th of n standing at (i - a) / (n + 1 - 2a).
 
     `plotting` is a. Zero is Weibull's quantile, which a new value exceeds with just the stated chance, and 3/8

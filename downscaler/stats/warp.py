@@ -11,7 +11,6 @@ from downscaler.stats.groups import monthly_anomalies
 _POWERS = np.linspace(1 / 3, 1, 21)
 _ANY_POWERS = np.linspace(0.05, 1, 39)
 _SITES_SAMPLED = 400
-_VALUES_IN_CACHE = 2**15
 
 
 @dataclass(frozen=True)
@@ -47,7 +46,7 @@ class Warp:
         return ((precipitation + self.offset) ** self.power - 1) / self.power
 
     def back(self, latent: NDArray) -> NDArray:
-        """y = (1 + power z)^(1 / power) - offset, in place. Whatever falls below zero is a dry month."""
+        """y = (1 + power z)^(1 / power) - offset, in place. It is never below zero."""
         latent *= self.power
         latent += 1
         np.maximum(latent, 1e-6, out=latent)
@@ -55,20 +54,18 @@ class Warp:
         latent -= self.offset
         return np.maximum(latent, 0, out=latent)
 
-    def moments(self, mean: NDArray, spread: NDArray, points: int = 6) -> tuple[NDArray, NDArray]:
-        """E[y] and E[y²] of a Gaussian latent value, by Gauss-Hermite quadrature.
+    @property
+    def zero(self) -> float:
+        """The latent value of no precipitation."""
+        return (self.offset**self.power - 1) / self.power
 
-        E[y] = Σ w y(mean + x spread) over the nodes x and weights w. All arrays are [row, ...].
-        """
-        nodes, weights = np.polynomial.hermite_e.hermegauss(points)
-        weights = weights / weights.sum()
-        first, second = np.zeros_like(mean), np.zeros_like(mean)
-        step = max(1, _VALUES_IN_CACHE // mean[0].size)
-        for start in range(0, len(mean), step):
-            rows = slice(start, start + step)
-            for node, weight in zip(nodes.tolist(), weights.tolist(), strict=True):
-                value = self.back(mean[rows] + node * spread[rows])
-                weighted = weight * value
-                first[rows] += weighted
-                second[rows] += weighted * value
-        return first, second
+
+def soft_floor(values: NDArray, floor: NDArray | float, width: NDArray) -> NDArray:
+    """floor + (d + sqrt(d² + width²)) / 2 with d = values - floor, in place: smooth, rising and above the floor."""
+    values -= floor
+    root = np.square(values)
+    root += np.square(width)
+    values += np.sqrt(root, out=root)
+    values *= 0.5
+    values += floor
+    return values

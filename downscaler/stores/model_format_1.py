@@ -36,9 +36,9 @@ def read_format_1(folder: Folder) -> xr.DataTree:
         "/sites": _sites(setting["sites"]),
         "/coarse_grid": {"": _node(**setting["home"])},
         "/features": _features(setting["features"]),
-        "/present": _present(setting["present"]),
+        "/present": _present(setting["present"], scatter["warp"]),
         "/regression": regression(method),
-        "/residuals": _residuals(scatter),
+        "/residuals": _residuals(scatter, setting["present"]["hindcast_factor"]),
     }
     nodes: Nodes = {}
     for path, component in components.items():
@@ -123,15 +123,27 @@ def _features(old: Tree) -> Nodes:
     return nodes
 
 
-def _present(old: Tree) -> Nodes:
-    units = {"mean": "mm/day", "variance": "mm2/day2", "factor": "1", "hindcast_factor": "1"}
-    return {"": _node(**{name: _array(old[name], _MONTH, "site", units=units[name]) for name in units})}
+def _present(old: Tree, warp: Tree) -> Nodes:
+    node = _node(
+        mean=_array(old["mean"], _MONTH, "site", units="mm/day"),
+        variance=_array(old["variance"], _MONTH, "site", units="mm2/day2"),
+        dry_share=_array(np.full_like(old["mean"], np.nan), _MONTH, "site"),
+    )
+    return {"": node, "/margin": _margin(old["factor"], warp)}
 
 
-def _residuals(old: Tree) -> Nodes:
+def _margin(factor: np.ndarray, warp: Tree) -> xr.Dataset:
+    """A month was dry below the warp's zero."""
+    zero = (warp["offset"] ** warp["power"] - 1) / warp["power"]
+    return _node(threshold=_array(np.full_like(factor, zero), _MONTH, "site"), factor=_array(factor, _MONTH, "site"))
+
+
+def _residuals(old: Tree, hindcast_factor: np.ndarray) -> Nodes:
+    """`basin_gain` is not carried over, since it moved the mean."""
     noise = old["noise"]
     return {
-        "": _node(warp=old["warp"], bias=_array(old["offset"], _MONTH, "site"), basin_gain=old["basin_gain"]),
+        "": _node(warp=old["warp"], bias=_array(old["offset"], _MONTH, "site")),
+        "/margin": _margin(hindcast_factor, old["warp"]),
         "/noise": _node(
             scale=_array(noise["scale"], _MONTH, "site"),
             patterns=_array(noise["patterns"], "pattern", "site"),

@@ -17,6 +17,7 @@ from downscaler.model.trained import Model
 from downscaler.stores.trees import from_node, nodes_of
 
 VERSION = "component_version"
+_FORM = "class"  # of a regression that is not the one which its method names
 
 # By component, the steps from its version 1 to 2, from 2 to 3, and so on. The root's component is "model", and a
 # method's is its name. Add a step whenever a stored field is added, renamed or changes its meaning. A step gets
@@ -34,20 +35,24 @@ class NewerModelError(Exception):
 def to_tree(model: Model) -> xr.DataTree:
     parts = {name: getattr(model, name) for name in _OF_MODEL}
     parts |= {"regression": model.emulator.method, "residuals": model.emulator.residuals}
-    nodes = nodes_of(model, "", without=(*_OF_MODEL, "emulator"))
+    nodes = nodes_of(model, "", without=(*_OF_MODEL, "emulator", "from_others"))
     for name, part in parts.items():
         nodes |= nodes_of(part, f"/{name}")
     for path, component in _components(model.method["name"]).items():
         nodes[path].attrs[VERSION] = 1 + len(MIGRATIONS.get(component, []))
+    if type(model.emulator.method) is not method_named(model.method["name"]):
+        nodes["/regression"].attrs[_FORM] = type(model.emulator.method).__name__
     return xr.DataTree.from_dict(nodes)
 
 
 def from_tree(tree: xr.DataTree) -> Model:
     tree = migrated(tree)
-    method = from_node(method_named(_method_of(tree)), tree.children["regression"])
+    registered, regression = method_named(_method_of(tree)), tree.children["regression"]
+    forms = {None: registered} | {form.__name__: form for form in registered.other_forms()}
+    method = from_node(forms[regression.attrs.get(_FORM)], regression)
     emulator = Emulator(method, from_node(ResidualModel, tree.children["residuals"]))
     parts = {name: from_node(kind, tree.children[name]) for name, kind in _OF_MODEL.items()}
-    return from_node(Model, tree, emulator=emulator, **parts)
+    return from_node(Model, tree, emulator=emulator, from_others=None, **parts)
 
 
 def migrated(tree: xr.DataTree) -> xr.DataTree:

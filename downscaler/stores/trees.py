@@ -3,6 +3,7 @@
 - An array that declares its `Dims` is a variable of the node, and absent if it is None.
 - A dict of such arrays is a child node.
 - A dataclass that holds arrays is a child node, and a tuple of them has one for each: "0", "1", ...
+  An optional one is absent if it is None.
 - Anything else is an attribute, as JSON.
 
 Reading builds only the classes that the annotations name, so a file cannot choose what runs.
@@ -48,8 +49,8 @@ def nodes_of(value: Any, path: str, *, without: tuple[str, ...] = ()) -> Nodes:
                 variables[name] = labelled(part, dims.names(value), dims.units)
         elif not _holds_arrays(kind):
             attributes[name] = json.dumps(_adapter(kind).dump_python(part), default=np.generic.item)
-        elif is_dataclass(kind):
-            below |= nodes_of(part, child)
+        elif is_dataclass(kind) or _is_optional(kind):
+            below |= nodes_of(part, child) if part else {}
         elif get_origin(kind) is tuple and is_dataclass(get_args(kind)[0]):
             below[child] = xr.Dataset()
             for number, item in enumerate(part):
@@ -68,10 +69,12 @@ def from_node(cls: type[Stored], node: xr.DataTree, **given: Any) -> Stored:
         if dims and get_origin(kind) is dict:
             parts[name] = {key: _values(variable) for key, variable in node.children[name].variables.items()}
         elif dims:
-            is_none = name not in node.variables and type(None) in get_args(kind)
+            is_none = name not in node.variables and _is_optional(kind)
             parts[name] = None if is_none else _values(node.variables[name])
         elif not _holds_arrays(kind):
             parts[name] = _adapter(kind).validate_python(json.loads(node.attrs[name]))
+        elif _is_optional(kind):
+            parts[name] = from_node(get_args(kind)[0], node.children[name]) if name in node.children else None
         elif isinstance(kind, type):
             parts[name] = from_node(kind, node.children[name])
         else:
@@ -101,6 +104,10 @@ def _read_fields(cls: Any) -> list[_Field]:
 
 
 _fields_of: Callable[[Any], list[_Field]] = cache(_read_fields)
+
+
+def _is_optional(kind: Any) -> bool:
+    return type(None) in get_args(kind)
 
 
 def _holds_arrays(kind: Any) -> bool:

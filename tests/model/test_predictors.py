@@ -65,7 +65,8 @@ def test_a_smooth_gcm_gets_the_observed_covariance_and_skew_and_keeps_its_weathe
     rng = np.random.default_rng(0)
     observed = (rng.gamma(6, 1, (len(PRESENT), 3)) - 6) * [0.4, 0.2, 0.1]
     own = rng.standard_normal((len(RUN), 1)) * [2, 0.6, -0.2]  # one degree of freedom
-    mapped, _ = FeatureClimate.fit(observed, PRESENT).harmonise(own, RUN, REFERENCE, rng)
+    harmonised = FeatureClimate.fit(observed, PRESENT).harmonise(own, RUN, REFERENCE, 3)
+    mapped = harmonised.given(rng.standard_normal(own.shape), RUN)
     present = mapped[within(RUN, REFERENCE)]
     np.testing.assert_allclose(present.std(axis=0), observed.std(axis=0), rtol=0.06)
     np.testing.assert_allclose(np.corrcoef(present.T), np.corrcoef(observed.T), atol=0.12)

@@ -57,7 +57,9 @@ VERSIONS = {
 def summary(arrays):
     """Two weighted means of each size's logarithm, so that neither order nor sign nor a large array hides a change."""
     sums = np.zeros(2)
-    for array in (np.nan_to_num(np.ravel(array)) for array in arrays if array.dtype.kind == "f" and array.size):
+    for array in (
+        np.nan_to_num(np.ravel(array), posinf=0, neginf=0) for array in arrays if array.dtype.kind == "f" and array.size
+    ):
         weights = 1 + np.sin(np.arange(array.size))
         sums += np.arcsinh(np.abs(array)).mean(), np.arcsinh(np.maximum(array, 0)) @ weights / array.size
     return sums.round(6).tolist()

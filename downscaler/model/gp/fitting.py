@@ -12,11 +12,8 @@ from numpy.typing import NDArray
 from downscaler.core.errors import FitError
 
 
-class Trainable(gpflow.Module, ABC):
+class Parameterised(gpflow.Module):
     """`gpflow.Module` finds the parameters in a subclass's kernels."""
-
-    @abstractmethod
-    def log_marginal_likelihood(self) -> Any: ...
 
     def get_parameters(self) -> list[NDArray]:
         return [variable.numpy() for variable in self.trainable_variables]
@@ -24,6 +21,11 @@ class Trainable(gpflow.Module, ABC):
     def set_parameters(self, values: list[NDArray]) -> None:
         for variable, value in zip(self.trainable_variables, values, strict=True):
             variable.assign(value)
+
+
+class Trainable(Parameterised, ABC):
+    @abstractmethod
+    def log_marginal_likelihood(self) -> Any: ...
 
     def minimise(self, name: str, **options: float) -> None:
         """Minimise -log p(y | θ) + ½ Σ ((θ - μ) / s)² by L-BFGS-B, over the unconstrained parameters θ.

@@ -15,6 +15,7 @@ from downscaler.core.calendars import calendar_month, year_of
 from downscaler.core.sites import Sites
 from downscaler.core.tasks import Tasks
 from downscaler.model.predictors.features import Features
+from downscaler.stats.kriging import Support
 from downscaler.stats.warp import Warp
 
 INNER_FOLDS = 5
@@ -27,6 +28,7 @@ class Training:
     sites: Sites
     static: dict[str, NDArray]  # [site] each
     warp: Warp
+    support: Support | None = None  # of the cells of `features.coarse_pr`
 
     @property
     def months(self) -> NDArray:
@@ -67,9 +69,19 @@ class Regression(ABC):
         """Whether held-out errors may correct the seasonal means of its hindcasts."""
         return True
 
+    @property
+    def keeps_cell_means(self) -> bool:
+        """Whether its draws are rescaled to the coarse precipitation that they were given."""
+        return self.corrects_means
+
+    @classmethod
+    def other_forms(cls) -> tuple[type["Regression"], ...]:
+        """The classes besides itself that its fit may return."""
+        return ()
+
     @abstractmethod
     def predict(self, features: Features) -> NDArray:
-        """[month, site] latent means."""
+        """[month, site] latent means, in a new array."""
 
     def uncertainty(self, features: Features) -> "FunctionUncertainty | None":
         """The posterior about `predict`, if the method can draw from it. If not, noise covers it."""

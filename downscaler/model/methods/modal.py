@@ -1,4 +1,4 @@
-"""The default method: a GP for each leading EOF of the target's anomalies."""
+"""The default method: local GPs under coarse precipitation, and otherwise a GP for each leading EOF."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,8 +16,10 @@ from downscaler.core.tasks import Tasks
 from downscaler.model.gp.startup import start_tensorflow
 from downscaler.model.methods.base import FunctionUncertainty, HeldOut, Regression, Training, predictable, year_blocks
 from downscaler.model.methods.climatology import Climatology
+from downscaler.model.methods.local import LocalGPs
 from downscaler.model.predictors.features import Features
 from downscaler.stats.cycles import cycle_basis, harmonics, mean_cycle
+from downscaler.stats.kriging import matern32
 from downscaler.stats.linear import fill_gaps, leading_patterns, matrix_power
 
 MODE_COUNTS = (1, 2, 3, 5, 8, 12, 20, 30, 45, 60, 80, 100)
@@ -55,6 +57,8 @@ class Modal(Regression):
     @classmethod
     def fit(cls, data: Training, options: job.Method, tasks: Tasks) -> Delayed:
         """Cross-validation over blocks of years chooses the scale, the Matérn term and the modes."""
+        if data.support and not options.modes:
+            return LocalGPs.fit(data, options, tasks)
         counts = (options.modes,) if options.modes else MODE_COUNTS
         shared, blocks = tasks.shared(data), year_blocks(data.months)
 
@@ -67,6 +71,10 @@ class Modal(Regression):
         matern = tried(tasks(_richer, plain, counts, {"matern": True}))
         both = tried(tasks(_both, plain, seasonal, counts))
         return tasks(cls.with_best, shared, plain, seasonal, matern, both, kind="fit")
+
+    @classmethod
+    def other_forms(cls) -> tuple[type[Regression], ...]:
+        return (LocalGPs,)
 
     @classmethod
     def with_best(
@@ -230,9 +238,3 @@ def _fold(structure: Structure | None, data: Training, block: NDArray) -> _Fold 
     return _Fold(
         data.months[block], model.climatology, model.patterns, basis @ model.weights.T, model.score_variances(basis)
     )
-
-
-def matern32(distance: NDArray) -> NDArray:
-    """(1 + √3 r) exp(-√3 r), with r in lengthscales. It is GPflow's kernel in NumPy, so drawing needs no TensorFlow."""
-    scaled = np.sqrt(3) * distance
-    return (1 + scaled) * np.exp(-scaled)

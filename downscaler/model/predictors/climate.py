@@ -5,7 +5,8 @@ features and from month to month. h(u) = u + κ sqrt(1 + u²), centred and scale
 It is smooth and linear in both tails, so it caps nothing.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Annotated
 
 import numpy as np
@@ -15,7 +16,7 @@ from downscaler.core.arrays import Array, Dims
 from downscaler.core.calendars import Years, calendar_month, within
 from downscaler.stats.cycles import season_windows, spread_cycle, trusted_monthly_means
 from downscaler.stats.groups import lag_correlation, monthly_mean
-from downscaler.stats.linear import matrix_power, with_memory
+from downscaler.stats.linear import compact_root, matrix_power, with_memory
 from downscaler.stats.slow import slow_part
 
 # Mean, variance and third moment of sqrt(1 + u²), and 3 E[u² (sqrt(1 + u²) - mean)].
@@ -75,34 +76,58 @@ class FeatureClimate:
         autocorrelation = lag_correlation(normal, months).clip(0, 0.95)
         return cls(margins, covariance / size[:, :, None] / size[:, None, :], autocorrelation)
 
-    def simulate(self, months: NDArray, rng: np.random.Generator) -> NDArray:
-        white = rng.standard_normal((len(months), len(self.autocorrelation)))
-        normal = _mixed(with_memory(white, self.autocorrelation), matrix_power(self.correlation, 0.5), months)
-        return self.margins.from_normal(normal, months)
+    @cached_property
+    def _root(self) -> NDArray:
+        return matrix_power(self.correlation, 0.5)
 
-    def harmonise(
-        self, scores: NDArray, months: NDArray, reference: Years, rng: np.random.Generator
-    ) -> tuple[NDArray, NDArray]:
-        """Give a GCM's weather the observed joint distribution; its slow change passes untouched.
+    def simulate(self, months: NDArray, rng: np.random.Generator, sign: int = 1) -> NDArray:
+        """A `sign` of -1 gives the mirror image of the same stream's weather."""
+        white = sign * rng.standard_normal((len(months), len(self.autocorrelation)))
+        return self.margins.from_normal(mixed(with_memory(white, self.autocorrelation), self._root, months), months)
+
+    def harmonise(self, scores: NDArray, months: NDArray, reference: Years, count: int) -> "Harmonised":
+        """Give a GCM's weather the observed joint distribution. Only the first `count` columns are returned.
 
         A GCM is smoother than the reanalysis, so mapping each score alone would leave them
         correlated and the basin's spread wrong. The covariance is therefore matched first, by the
-        linear map that moves the scores least. What the GCM cannot resolve is drawn.
-        Returns the features, and the part of them that is slow change.
+        linear map that moves the scores least. What the GCM cannot resolve is left to be drawn.
         """
         present = within(months, reference)
-        slow = slow_part(scores, months)
-        slow -= monthly_mean(slow[present], months[present])[calendar_month(months)]
+        slow = slow_change(scores, months, reference)
         spread = self.margins.spread
         wanted = self.correlation * spread[:, :, None] * spread[:, None, :]
-        drawn = _mixed(rng.standard_normal(scores.shape), matrix_power(wanted, 0.5), months)
-        weather = scores - slow + np.sqrt(_UNRESOLVED) * drawn
-        own = _covariance(weather, months)
+        own = _covariance(scores - slow, months) + _UNRESOLVED * wanted
         root, inverse_root = matrix_power(own, 0.5), matrix_power(own, -0.5)
-        transport = inverse_root @ matrix_power(root @ wanted @ root, 0.5) @ inverse_root
-        weather = _mixed(weather, transport, months)
-        margins = Margins.fit(weather[present], months[present], monthly_mean(weather[present], months[present]))
-        return self.margins.from_normal(margins.to_normal(weather, months), months) + slow, slow
+        transport = (inverse_root @ matrix_power(root @ wanted @ root, 0.5) @ inverse_root)[..., :count]
+        weather = mixed(scores - slow, transport, months)
+        unresolved = compact_root(matrix_power(_UNRESOLVED * wanted, 0.5) @ transport)
+
+        own_margins = Margins.fit(weather[present], months[present], monthly_mean(weather[present], months[present]))
+        own_margins = replace(own_margins, spread=np.hypot(own_margins.spread, np.linalg.norm(unresolved, axis=1)))
+        observed = Margins(*(part[:, :count] for part in (self.margins.mean, spread, self.margins.kappa)))
+        return Harmonised(weather, unresolved, own_margins, observed, slow[:, :count])
+
+
+@dataclass(frozen=True)
+class Harmonised:
+    """A run's features: the observed margins of (weather + e unresolved[m]), plus its slow change untouched."""
+
+    weather: Array  # [month, feature]
+    unresolved: Array  # [12, feature, feature]
+    own: Margins
+    observed: Margins
+    slow: Array  # [month, feature]
+
+    def given(self, white: NDArray, months: NDArray) -> NDArray:
+        """`white` is e, [month, feature]."""
+        normal = self.own.to_normal(self.weather + mixed(white, self.unresolved, months), months)
+        return self.observed.from_normal(normal, months) + self.slow
+
+
+def slow_change(scores: NDArray, months: NDArray, reference: Years) -> NDArray:
+    """The slow part of [month, feature] scores, from its mean in the reference period."""
+    slow, present = slow_part(scores, months), within(months, reference)
+    return slow - monthly_mean(slow[present], months[present])[calendar_month(months)]
 
 
 def _covariance(anomalies: NDArray, months: NDArray) -> NDArray:
@@ -110,9 +135,9 @@ def _covariance(anomalies: NDArray, months: NDArray) -> NDArray:
     return np.stack([(anomalies.T * row) @ anomalies / row.sum() for row in weights])
 
 
-def _mixed(values: NDArray, matrices: NDArray, months: NDArray) -> NDArray:
-    """Each row times the symmetric matrix of its calendar month."""
-    mixed = np.empty_like(values)
+def mixed(values: NDArray, matrices: NDArray, months: NDArray) -> NDArray:
+    """Each row times the matrix of its calendar month."""
+    products, calendar = np.empty((len(values), matrices.shape[-1]), values.dtype), calendar_month(months)
     for month, matrix in enumerate(matrices):
-        mixed[calendar_month(months) == month] = values[calendar_month(months) == month] @ matrix
-    return mixed
+        products[calendar == month] = values[calendar == month] @ matrix
+    return products

@@ -113,10 +113,12 @@ class Encoder:
 
     def of_reanalysis(self, field: CoarseField) -> NDArray:
         """[month, score]."""
-        values = _prepared(
-            self.predictor, self.warp, self.removes, field.values[:, self.cells], field.months, self.area
-        )
-        return self._scores(values - self.cycle[calendar_month(field.months)], field.months)
+        return self.of_cells(field.values[:, self.cells], field.months)
+
+    def of_cells(self, values: NDArray, months: NDArray) -> NDArray:
+        """[month, score], from values on `cells` that have the reanalysis's climate."""
+        values = _prepared(self.predictor, self.warp, self.removes, values, months, self.area)
+        return self._scores(values - self.cycle[calendar_month(months)], months)
 
     def of_gcm(self, field: CoarseField, reference: Years) -> NDArray:
         """Anomalies from the run's own climate, at the reanalysis's size, on the reanalysis's EOFs.

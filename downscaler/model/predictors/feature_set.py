@@ -6,6 +6,7 @@ from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from downscaler import job
 from downscaler.core.arrays import Array, Dims
@@ -16,6 +17,7 @@ from downscaler.grids.regrid import CoarseField
 from downscaler.model.predictors.climate import FeatureClimate
 from downscaler.model.predictors.encoder import Encoder
 from downscaler.model.predictors.features import Features, Group
+from downscaler.model.predictors.precipitation import CoarsePrecipitation, coarse_pr_among
 from downscaler.model.predictors.sources import sources_of
 from downscaler.stats.warp import Warp
 
@@ -25,14 +27,19 @@ class ObservedPredictor:
     predictor: job.Predictor
     field: CoarseField
     above_ground: NDArray | bool = True  # [cell]
+    cell_weights: sparse.csr_array | None = None  # [cell, site], for precipitation
+    without: tuple[CoarseField, ...] = ()  # the field without each group of gauges, if it is made from them
 
 
 @dataclass(frozen=True)
 class FeatureSet:
+    """Its climate is that of the state: the other predictors' scores, then the EOFs of `precipitation`."""
+
     encoders: tuple[Encoder, ...]
     groups: tuple[Group, ...]
     climate: FeatureClimate
     limits: Annotated[Array, Dims("predictor")]  # the furthest from normal that training went
+    precipitation: CoarsePrecipitation | None  # where the plain field over the sites is a predictor
 
     @classmethod
     def fit(
@@ -47,7 +54,7 @@ class FeatureSet:
         change: str,
     ) -> tuple["FeatureSet", Features]:
         """Also returns the features of `months`. Only those months' years are looked at."""
-        encoders, scores = [], []
+        encoders = []
         groups: list[Group] = []
         for item in observed:
             predictor, grid = item.predictor, sources_of(item.predictor, coarse_grid)[0].grid
@@ -58,28 +65,57 @@ class FeatureSet:
             )
             encoders.append(encoder)
             groups.append(_group(encoder, grid, sites, first=sum(g.count for g in groups), local=predictor.is_local))
-            scores.append(encoder.of_reanalysis(field)[np.isin(field.months, months)])
-        features = Features(months, np.hstack(scores), tuple(groups), real=True)
+        position = coarse_pr_among([item.predictor for item in observed])
+        features = _encoded(encoders, tuple(groups), position, observed, months)
         present = features.during(within(months, reference))
-        climate = FeatureClimate.fit(present.values, present.months)
-        return cls(tuple(encoders), features.groups, climate, features.sizes().max(axis=0)), features
+        state, precipitation = present.values, None
+        if position is not None and present.coarse_pr is not None:
+            precipitation = CoarsePrecipitation.fit(position, present.coarse_pr, present.months, warp.offset)
+            scores = precipitation.anomalies(present.coarse_pr, present.months) @ precipitation.patterns.T
+            state = np.c_[np.delete(state, groups[position].columns, axis=1), scores]
+        climate = FeatureClimate.fit(state, present.months)
+        return cls(tuple(encoders), features.groups, climate, features.sizes().max(axis=0), precipitation), features
 
     def of_reanalysis(self, observed: Sequence[ObservedPredictor], months: NDArray) -> Features:
-        scores = []
-        for encoder, item in zip(self.encoders, observed, strict=True):
-            field = item.field.at(_months_behind(item, months))
-            scores.append(encoder.of_reanalysis(field)[np.isin(field.months, months)])
-        return Features(months, np.hstack(scores), self.groups, real=True)
+        position = self.precipitation.position if self.precipitation else None
+        return _encoded(self.encoders, self.groups, position, observed, months)
 
-    def of_gcm(self, fields: Sequence[CoarseField], reference: Years, rng: np.random.Generator) -> Features:
-        """The fields share their months."""
-        scores = [e.of_gcm(field, reference) for e, field in zip(self.encoders, fields, strict=True)]
-        months = fields[0].months
-        values, slow = self.climate.harmonise(np.hstack(scores), months, reference, rng)
-        return Features(months, values, self.groups, slow=slow)
+    def of_state(self, months: NDArray, scores: NDArray, anomalies: NDArray | None) -> Features:
+        """From the other predictors' scores, and the anomalies of `precipitation` if there is that."""
+        if self.precipitation is None or anomalies is None:
+            return Features(months, scores, self.groups)
+        position, pr = self.precipitation.position, self.precipitation.amounts(anomalies, months)
+        before, after = np.split(scores, [self.groups[position].first], axis=1)
+        values = np.hstack([before, self.encoders[position].of_cells(pr, months), after])
+        return Features(months, values, self.groups, coarse_pr=pr)
 
-    def simulate(self, months: NDArray, rng: np.random.Generator) -> Features:
-        return Features(months, self.climate.simulate(months, rng), self.groups)
+    def simulate(self, months: NDArray, rng: np.random.Generator, sign: int = 1) -> Features:
+        state = self.climate.simulate(months, rng, sign)
+        if self.precipitation is None:
+            return self.of_state(months, state, None)
+        scores, of_pr = np.split(state, [-len(self.precipitation.patterns)], axis=1)
+        return self.of_state(months, scores, of_pr @ self.precipitation.patterns)
+
+
+def _encoded(
+    encoders: Sequence[Encoder],
+    groups: tuple[Group, ...],
+    position: int | None,
+    observed: Sequence[ObservedPredictor],
+    months: NDArray,
+) -> Features:
+    """The reanalysis's features. `position` is that of coarse precipitation."""
+    scores, coarse_pr = [], None
+    for number, (encoder, item) in enumerate(zip(encoders, observed, strict=True)):
+        field = item.field.at(_months_behind(item, months))
+        scores.append(encoder.of_reanalysis(field)[np.isin(field.months, months)])
+        if number == position:
+            coarse_pr = field.values[:, encoder.cells]
+    without = []
+    for group in range(max(len(item.without) for item in observed)):
+        fewer = [replace(item, field=item.without[group], without=()) if item.without else item for item in observed]
+        without.append(_encoded(encoders, groups, position, fewer, months))
+    return Features(months, np.hstack(scores), groups, real=True, coarse_pr=coarse_pr, without=tuple(without))
 
 
 def _months_behind(item: ObservedPredictor, months: NDArray) -> NDArray:
@@ -95,4 +131,8 @@ def _group(encoder: Encoder, grid: CoarseGrid, sites: Sites, *, first: int, loca
     if not local:
         return group
     interpolation = grid.interpolation(sites.lat, sites.lon, encoder.cells).T
-    return replace(group, to_sites=encoder.patterns @ interpolation, site_cycle=cycle @ interpolation)
+    return replace(
+        group,
+        to_sites=encoder.patterns.astype(np.float32) @ interpolation.astype(np.float32),
+        site_cycle=cycle @ interpolation,
+    )

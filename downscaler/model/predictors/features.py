@@ -1,5 +1,6 @@
 """What a method sees of the predictors."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated
 
@@ -10,6 +11,7 @@ from downscaler.core.arrays import Array, Dims
 from downscaler.core.calendars import calendar_month
 
 PREDICTOR_UNITS = "predictor"  # stands for those of the predictor's variable, after its transform
+_SERIES = ("months", "values", "slow", "coarse_pr")
 
 
 @dataclass(frozen=True)
@@ -35,10 +37,27 @@ class Features:
     groups: tuple[Group, ...]
     real: bool = False  # the months' true weather, not a GCM's or a simulation's
     slow: Array | None = None  # the part of `values` that is a GCM's slow change
+    coarse_pr: Array | None = None  # [month, cell] in mm/day, where that is a predictor
+    without: tuple["Features", ...] = ()  # the same without each group of gauges, where it is made from them
 
     def during(self, keep: NDArray | slice) -> "Features":
-        slow = None if self.slow is None else self.slow[keep]
-        return replace(self, months=self.months[keep], values=self.values[keep], slow=slow)
+        series = {name: part[keep] for name in _SERIES if (part := getattr(self, name)) is not None}
+        return replace(self, **series, without=tuple(each.during(keep) for each in self.without))
+
+    @classmethod
+    def stacked(cls, parts: Sequence["Features"]) -> "Features":
+        """One after another, so that months may repeat."""
+        names = (name for name in _SERIES if getattr(parts[0], name) is not None)
+        return replace(parts[0], **{name: np.concatenate([getattr(part, name) for part in parts]) for name in names})
+
+    def for_sites(self, keep: NDArray) -> "Features":
+        groups = (
+            group
+            if group.to_sites is None or group.site_cycle is None
+            else replace(group, to_sites=group.to_sites[:, keep], site_cycle=group.site_cycle[:, keep])
+            for group in self.groups
+        )
+        return replace(self, groups=tuple(groups))
 
     def at_sites(self, group: Group, *, with_cycle: bool = False) -> NDArray:
         """[month, site] values of a local predictor: `pr` warped, moisture in logarithms."""

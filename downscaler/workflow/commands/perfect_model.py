@@ -11,6 +11,7 @@ from downscaler.core.variables import PRECIPITATION
 from downscaler.core.words import suggest
 from downscaler.grids.amounts import TargetAmount
 from downscaler.grids.coarse import CoarseGrid
+from downscaler.grids.regrid import target_weights
 from downscaler.inputs.catalog.runs import Run
 from downscaler.inputs.credits import is_generated
 from downscaler.inputs.gridded.fields import read_field
@@ -51,6 +52,7 @@ def perfect_model(job: JobLike, model: str, **options: Unpack[Options]) -> Evalu
             generated=is_generated(truth.credits),
             predictors=reader.predictors,
             coarse_grid=grid,
+            cell_weights=target_weights(truth.sites, grid, reader.regridder),
             fit=Fit.of(job),
             fitted=job.periods.fitted,
             horizons=job.horizons,

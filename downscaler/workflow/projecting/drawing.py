@@ -27,7 +27,7 @@ from downscaler.workflow.stages.base import NUMERICS, Cached, ensure
 from downscaler.workflow.stages.keys import Input, digest
 from downscaler.workflow.workplace import Workplace
 
-DRAWING_VERSION = 1  # raised when a prepared run gives other members
+DRAWING_VERSION = 2  # raised when a prepared run gives other members
 RECEIPTS = "receipts"  # in a version's folder: each written member's key, with its chunks
 REGIONS = "regions"  # the part of a block's statistics that is no band of the sites
 Copies = list[tuple[Folder, Chunks]]  # where a member was written before

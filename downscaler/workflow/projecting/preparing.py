@@ -7,14 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from downscaler.core.arrays import Array
-from downscaler.core.calendars import Years, calendar_month, within
+from downscaler.core.calendars import Years
 from downscaler.core.errors import RunError
-from downscaler.core.randomness import Key, stream
+from downscaler.core.randomness import Key
 from downscaler.model.change import Adjustment, fit_adjustment
-from downscaler.model.members import Sampler
-from downscaler.model.predictors.features import Features
+from downscaler.model.members import RunMembers, Sampler
+from downscaler.model.predictors.unresolved import FinePrecipitation
 from downscaler.model.temperature import run_temperature
 from downscaler.model.trained import Model
+from downscaler.model.weather import RunWeather
 from downscaler.stores.chunked import Chunks
 from downscaler.stores.folder import Folder
 from downscaler.stores.scenario import Layout
@@ -27,17 +28,19 @@ from downscaler.workflow.workplace import Workplace
 
 @dataclass(frozen=True)
 class Prepared:
-    features: Features
+    weather: RunWeather
     adjustment: Adjustment
     own_pr: Array  # [month, cell], the run's own
+    extrapolated: Array  # [month]
 
 
 @dataclass(frozen=True)
 class Preparation(Cached[Prepared]):
-    version, kind, libraries = 1, Prepared, NUMERICS
+    version, kind, libraries = 2, Prepared, NUMERICS
 
     model: Input[Model]
     run: Input[RunReader]  # keyed on the values that it reads
+    observed: Input[FinePrecipitation | None]
     random_key: Key
     scenario: str = field(compare=False)  # whose cache holds it
 
@@ -49,10 +52,10 @@ class Preparation(Cached[Prepared]):
         model, fields = self.model.value, self.run.value.read(workplace)
         if digest(fields) != self.run.digest:
             raise RunError(f"The files of {self.run.value.name} changed while the job was running. Run it again.")
-        features = model.features.of_gcm(fields.predictors, fields.reference, stream(*self.random_key, "unresolved"))
-        fitted = np.isin(calendar_month(features.months), model.calendar_months)
-        features, own_pr = features.during(fitted), fields.pr.values[fitted][:, model.cells[0]]
-        return Prepared(features, fit_adjustment(model, features, own_pr, fields.reference), own_pr)
+        weather = RunWeather.fit(model, fields.predictors, fields.own_pr, fields.reference, self.observed.value)
+        adjustment = fit_adjustment(model, weather, fields.own_pr, fields.reference)
+        extrapolated = weather.expected(model.features).beyond(model.features.limits)
+        return Prepared(weather, adjustment, fields.pr.values[:, model.cells[0]], extrapolated)
 
 
 @dataclass(frozen=True)
@@ -97,18 +100,16 @@ class Ensemble:
 
     def prepare(self, run: int, _arrays: None) -> RunSeries:
         prepared, layout = ensure(self.preparations[run], self.workplace), self.layout
-        features, reference = prepared.features, layout.runs[run].reference
+        months, reference = prepared.weather.months, layout.runs[run].reference
         over_basin = prepared.own_pr @ np.bincount(self.model.cells[1], layout.regions.basin)
-        drawn = within(features.months, self.years(run))
-        extrapolated = features.beyond(self.model.features.limits)
+        drawn = np.isin(months, self.model.months_of(self.years(run)))
         in_regions, chunks = None, Chunks()
         if self.normal_temperature is not None:
             coarse = self.preparations[run].run.value.temperature(reference, self.workplace)
             tas = partial(run_temperature, self.model, self.normal_temperature, coarse, reference)
             in_regions, chunks = write_temperature(layout, self.folder, run, tas)
-        return RunSeries(features.months[drawn], over_basin[drawn], extrapolated[drawn], in_regions, chunks)
+        return RunSeries(months[drawn], over_basin[drawn], prepared.extrapolated[drawn], in_regions, chunks)
 
     def sampler(self, run: int) -> Sampler:
         prepared = ensure(self.preparations[run], self.workplace)
-        features = prepared.features
-        return prepared.adjustment.sampler(self.model, features.during(within(features.months, self.years(run))))
+        return RunMembers(self.model, prepared.weather, prepared.adjustment, self.model.months_of(self.years(run)))

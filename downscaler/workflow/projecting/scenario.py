@@ -10,6 +10,7 @@ from downscaler.core.regions import Regions
 from downscaler.inputs.credits import Credits
 from downscaler.inputs.target import Record
 from downscaler.model.observations import Observed
+from downscaler.model.predictors.unresolved import FinePrecipitation
 from downscaler.model.temperature import SiteTemperature
 from downscaler.stats.groups import area_mean
 from downscaler.stores.chunked import Chunks
@@ -24,7 +25,7 @@ from downscaler.workflow.projecting.drawing import DRAWING_VERSION, Counting, Dr
 from downscaler.workflow.projecting.preparing import Ensemble, Preparation
 from downscaler.workflow.projecting.thresholds import PresentDaySimulation
 from downscaler.workflow.reading.candidates import gcms_of
-from downscaler.workflow.reading.observed import fitted_record
+from downscaler.workflow.reading.observed import fitted_record, training_years
 from downscaler.workflow.reading.plan import CheckedRun, Plan
 from downscaler.workflow.running.workers import Phase
 from downscaler.workflow.stages.base import NUMERICS, Built, Published, ensure
@@ -43,6 +44,7 @@ class Scenario(Published):
     runs: dict[str, Input[CheckedRun]]
     left_out: Input[dict[str, str]]
     observations: Input[Record]
+    fine_pr: Input[FinePrecipitation | None]
     temperature: Input[SiteTemperature | None]
     regions: Input[Regions]
     credits: Input[Credits]
@@ -71,6 +73,7 @@ class Scenario(Published):
             runs={str(item.run): Input(digest(item.verdict), item) for item in plan.runs},
             left_out=Input(digest(list(plan.left_out)), plan.left_out),  # the reasons name paths
             observations=Input.of(record),
+            fine_pr=Input.of(observed.fine_precipitation(training_years(job_), job_.periods.present)),
             temperature=Input.of(plan.temperature),
             regions=Input.of(regions),
             credits=licences(scenario_credits(observed, plan)),
@@ -118,7 +121,7 @@ class Scenario(Published):
         for item in (run.value for run in self.runs.values()):
             source_id, variant_label = item.run.source_id, item.run.variant_label
             fields, random_key = Input(item.verdict.fields, item.reader), (self.seed, source_id, variant_label)
-            preparations.append(Preparation(model, fields, random_key, self.scenario))
+            preparations.append(Preparation(model, fields, self.fine_pr, random_key, self.scenario))
             driving.append(DrivingRun(source_id, variant_label, item.verdict.reference))
         layout = Layout(model.value.sites, self.regions.value, tuple(driving), self.draws, self.years, {})
         normal = self.temperature.value.normal(self.reference) if self.temperature.value else None

@@ -9,6 +9,7 @@ from downscaler.core.arrays import Array
 from downscaler.core.errors import InputError
 from downscaler.grids import weights
 from downscaler.grids.coarse import CoarseGrid
+from downscaler.grids.own_cells import OwnCells
 from downscaler.grids.regrid import CoarseField, coarsen
 from downscaler.inputs.credits import Credits
 from downscaler.inputs.files import is_remote
@@ -79,12 +80,19 @@ class FieldReading(Cached[NativeField]):
 
 
 @dataclass(frozen=True)
-class Regridding(Cached[CoarseField]):
-    version, kind = 1, CoarseField
+class Regridded:
+    coarse: CoarseField
+    own: OwnCells | None
+
+
+@dataclass(frozen=True)
+class Regridding(Cached[Regridded]):
+    version, kind = 2, Regridded
 
     reading: FieldReading
     grid: CoarseGrid
     regridder: str
+    keeps_own_cells: bool
 
     @property
     def slot(self) -> str:
@@ -94,7 +102,10 @@ class Regridding(Cached[CoarseField]):
     def libraries(self) -> tuple[str, ...]:
         return weights.LIBRARIES[self.regridder]
 
-    def build(self, workplace: Workplace) -> CoarseField:
+    def build(self, workplace: Workplace) -> Regridded:
         # A local file is its own copy.
-        native = self.reading.build(workplace) if self.reading.is_cheap else ensure(self.reading, workplace)
-        return coarsen(native.labelled(), self.grid, self.regridder, quantity=str(self.reading.request))
+        native = (
+            self.reading.build(workplace) if self.reading.is_cheap else ensure(self.reading, workplace)
+        ).labelled()
+        coarse = coarsen(native, self.grid, self.regridder, quantity=str(self.reading.request))
+        return Regridded(coarse, OwnCells.of(native, self.grid, self.regridder) if self.keeps_own_cells else None)

@@ -13,6 +13,7 @@ from downscaler.core.variables import DERIVED_FROM, LARGEST_PRECIPITATION_RATIO,
 from downscaler.grids import weights
 from downscaler.grids.amounts import TargetAmount
 from downscaler.grids.coarse import CoarseGrid
+from downscaler.grids.own_cells import OwnCells
 from downscaler.grids.regrid import CoarseField
 from downscaler.inputs.catalog.runs import HISTORICAL, Run
 from downscaler.inputs.credits import Credits, merged
@@ -37,6 +38,7 @@ class RunFields:
     reference: Years
     predictors: tuple[CoarseField, ...]
     pr: CoarseField  # on the coarse grid over the target
+    own_pr: OwnCells
 
     @property
     def credits(self) -> Credits:
@@ -78,7 +80,7 @@ class RunReader:
         *predictors, pr = (field.at(months) for field in fields)
         self._require_values(pr, PRECIPITATION)
         self.target.require_alike(pr, reference)
-        return RunFields(reference, tuple(predictors), pr)
+        return RunFields(reference, tuple(predictors), pr, self._own_pr(workplace).at(months).complete())
 
     def fields(self, workplace: Workplace) -> list[CoarseField]:
         """Each predictor's, then the run's own precipitation."""
@@ -101,9 +103,17 @@ class RunReader:
         self._require_values(tas, TEMPERATURE)
         return tas
 
+    def _own_pr(self, workplace: Workplace) -> OwnCells:
+        source = Source(PRECIPITATION, None, self.coarse_grid)
+        parts = (ensure(self._regridding(experiment, source), workplace).own for experiment in self.files)
+        *earlier, scenario = (part for part in parts if part)
+        return scenario.after(earlier[0]) if earlier else scenario
+
     def _field(self, source: Source, workplace: Workplace) -> CoarseField:
         """History, then the scenario, which wins where they overlap."""
-        *earlier, scenario = (ensure(self._regridding(experiment, source), workplace) for experiment in self.files)
+        *earlier, scenario = (
+            ensure(self._regridding(experiment, source), workplace).coarse for experiment in self.files
+        )
         if not earlier:
             return scenario
         history = earlier[0].at(earlier[0].months[earlier[0].months < scenario.months[0]])
@@ -125,7 +135,7 @@ class RunReader:
         years = (1950 if first >= 1950 else 1750), (2100 if last <= 2100 else 2300)
         request = Request(source.variable, source.level, source.grid.whole_cells, years)
         reading = FieldReading(f"{self.name} {experiment}", request, {name: held[name] for name in names})
-        return Regridding(reading, source.grid, self.regridder)
+        return Regridding(reading, source.grid, self.regridder, source == Source(PRECIPITATION, None, self.coarse_grid))
 
     def _unbroken(self, fields: list[CoarseField], reference: Years) -> NDArray:
         first, last = spanning(self.years, reference)
@@ -183,7 +193,7 @@ class Verdict:
 
 @dataclass(frozen=True)
 class RunCheck(Cached[Verdict]):
-    version, kind = 1, Verdict
+    version, kind = 2, Verdict
 
     reader: RunReader
     temperature: bool

@@ -1,19 +1,21 @@
 """The predictors as they were observed, on the coarse grid."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import xarray as xr
 from numpy.typing import NDArray
+from scipy import sparse
 
 from downscaler import job
-from downscaler.core.calendars import Years, describe
+from downscaler.core.calendars import Years, describe, within
 from downscaler.core.errors import InputError, Problems
 from downscaler.core.variables import PRECIPITATION, height_of_level
 from downscaler.grids import weights
 from downscaler.grids.amounts import TargetAmount
 from downscaler.grids.coarse import CoarseGrid
-from downscaler.grids.regrid import CoarseField, coarsen, target_weights
+from downscaler.grids.regrid import CoarseField, cell_means, coarsen, target_weights
 from downscaler.grids.terrain import read_orography
 from downscaler.inputs.files import expand
 from downscaler.inputs.gridded.derived import read_variable
@@ -35,7 +37,7 @@ EVERYWHERE = np.ones(1, dtype=bool)
 
 @dataclass(frozen=True)
 class ReanalysisReading(Cached[PredictorsData]):
-    version, kind, slot = 1, PredictorsData, "cache/reanalysis"
+    version, kind, slot = 2, PredictorsData, "cache/reanalysis"
 
     predictors: tuple[job.Predictor, ...]
     reanalysis: job.Reanalysis
@@ -81,6 +83,7 @@ class _Reader:
         self.stage, self.record, self.grid = stage, stage.target.value, stage.coarse_grid
         self.contents: Contents = {}
         self.fields: dict[tuple, CoarseField] = {}
+        self.last: dict[tuple, xr.DataArray] = {}
 
     def read(self, predictor: job.Predictor) -> PredictorData:
         if predictor.index and predictor.path and is_index_file(predictor.path):
@@ -93,15 +96,25 @@ class _Reader:
                 if predictor.variable != PRECIPITATION or predictor.path or self.record is None:
                     raise
                 (source,) = sources_of(predictor, self.grid)
-                return PredictorData(
-                    (), EVERYWHERE, target_weights(self.record.sites, source.grid, self.stage.regridder)
-                )
+                lattice = self._weights(self.grid.lattice) if predictor.label in job.COARSE_PR else None
+                return PredictorData((), EVERYWHERE, self._weights(source.grid), lattice_weights=lattice)
         if self.record is not None and len(missing := np.setdiff1d(self.record.months, field.months)):
             raise InputError(
                 f"{field.where}: {predictor.label} is missing for {describe(missing)}. "
                 "Add the files for those months, or shorten `periods`."
             )
-        return PredictorData((field,), self._above_ground(predictor))
+        if predictor.label not in job.COARSE_PR or self.record is None:
+            return PredictorData((field,), self._above_ground(predictor))
+        fine = cell_means(
+            self._native(predictor, Source(PRECIPITATION, None, self.grid)), self.grid.lattice, self.stage.regridder
+        )
+        fine = fine.at(self.record.months[within(self.record.months, self.stage.present)])
+        fine = replace(fine, values=fine.values.astype(np.float32))
+        return PredictorData((field,), EVERYWHERE, self._weights(self.grid), on_lattice=fine)
+
+    def _weights(self, grid: CoarseGrid) -> sparse.csr_array:
+        assert self.record is not None
+        return target_weights(self.record.sites, grid, self.stage.regridder)
 
     def check_amounts(self) -> None:
         """Hold the target against the reanalysis's precipitation, where there is one to compare."""
@@ -117,12 +130,21 @@ class _Reader:
     def _field(self, predictor: job.Predictor, source: Source) -> CoarseField:
         key = (source, predictor.path, predictor.units, predictor.name)
         if key not in self.fields:
-            paths = expand([predictor.path] if predictor.path else self.stage.reanalysis.paths)
-            box, years = source.grid.whole_cells, self.stage.years
-            request = Request(source.variable, source.level, box, years, predictor.units, predictor.name)
-            field = read_variable(lambda _: paths, request, self.contents)
-            self.fields[key] = coarsen(field, source.grid, self.stage.regridder, quantity=str(request))
+            field, quantity = self._native(predictor, source), str(self._request(predictor, source))
+            self.fields[key] = coarsen(field, source.grid, self.stage.regridder, quantity=quantity)
         return self.fields[key]
+
+    def _request(self, predictor: job.Predictor, source: Source) -> Request:
+        box, years = source.grid.whole_cells, self.stage.years
+        return Request(source.variable, source.level, box, years, predictor.units, predictor.name)
+
+    def _native(self, predictor: job.Predictor, source: Source) -> xr.DataArray:
+        """The last is kept, since precipitation is asked for twice in a row."""
+        key = predictor.path, self._request(predictor, source)
+        if key not in self.last:
+            paths = expand([predictor.path] if predictor.path else self.stage.reanalysis.paths)
+            self.last = {key: read_variable(lambda _: paths, key[1], self.contents)}
+        return self.last[key]
 
     def _above_ground(self, predictor: job.Predictor) -> NDArray:
         """ERA5 extrapolates below the ground and many GCMs do not, so such cells are never used."""

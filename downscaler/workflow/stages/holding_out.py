@@ -28,7 +28,7 @@ from downscaler.stores.folder import Folder
 from downscaler.stores.member_array import MemberArray
 from downscaler.workflow.stages.training import Fit
 
-BASELINE = "qdm"  # the method that a careful user would write, given coarse precipitation
+BASELINE = "bcsd"  # the method that a careful user would write, given coarse precipitation
 UNMEASURABLE = "monthly skill cannot be measured, because the only gauge is its own coarse predictor"
 DEFAULT_FOLDS = 5  # where a job has no test years
 LEAST_MEMBERS, MOST_MEMBERS = 20, 200  # fewer span no 90% interval, and more change no score

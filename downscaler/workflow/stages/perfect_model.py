@@ -8,15 +8,19 @@ from typing import Any
 
 import numpy as np
 
+from downscaler.core.arrays import Sparse
 from downscaler.core.calendars import Years, within
-from downscaler.core.randomness import stream
 from downscaler.grids.coarse import CoarseGrid
+from downscaler.grids.own_cells import OwnCells
 from downscaler.inputs.target import Record
 from downscaler.job import Predictor
 from downscaler.model.change import fit_adjustment
+from downscaler.model.members import RunMembers
 from downscaler.model.observations import Observations
 from downscaler.model.predictors.feature_set import ObservedPredictor
+from downscaler.model.predictors.unresolved import FinePrecipitation
 from downscaler.model.trained import Model
+from downscaler.model.weather import RunWeather
 from downscaler.stats import scores
 from downscaler.stats.groups import seasonal_mean
 from downscaler.stores.folder import Folder, without_nan
@@ -41,6 +45,7 @@ class PerfectModelTest(Published):
     generated: bool
     predictors: tuple[Predictor, ...]
     coarse_grid: CoarseGrid
+    cell_weights: Sparse  # [cell, site]
     fit: Fit
     fitted: list[int]  # years, besides the run's reference
     horizons: tuple[Years, ...]
@@ -54,7 +59,8 @@ class PerfectModelTest(Published):
 
     def build(self, workplace: Workplace, folder: Folder) -> Built:
         fields, tasks = self.fields.value, self.tasks(workplace, "train")
-        predictors = tuple(map(ObservedPredictor, self.predictors, fields.predictors))
+        pairs = zip(self.predictors, fields.predictors, strict=True)
+        predictors = tuple(ObservedPredictor(*pair, cell_weights=self.cell_weights) for pair in pairs)
         observations = Observations(self.truth.value, predictors, {}, self.coarse_grid)
         years = np.union1d(np.arange(fields.reference[0], fields.reference[1] + 1), self.fitted)
         skill = tasks.named("score")(self._scored, self.fit.model(observations, years, fields.reference, tasks))
@@ -63,9 +69,11 @@ class PerfectModelTest(Published):
 
     def _scored(self, model: Model) -> dict[str, Any]:
         truth, fields, reference = self.truth.value, self.fields.value, self.fields.value.reference
-        features = model.features.of_gcm(fields.predictors, reference, stream(NAME))
-        adjustment = fit_adjustment(model, features, fields.pr.values[:, model.cells[0]], reference)
-        sampler = adjustment.sampler(model, features)
+        grid = self.coarse_grid  # the model sees the run only as the coarse grid does
+        own_pr = OwnCells.of_coarse(fields.pr, grid)
+        present = fields.pr.at(fields.pr.months[within(fields.pr.months, reference)])
+        weather = RunWeather.fit(model, fields.predictors, own_pr, reference, FinePrecipitation.of(present, None, grid))
+        sampler = RunMembers(model, weather, fit_adjustment(model, weather, own_pr, reference), weather.months)
         members = np.sort([sampler.draw((self.seed, NAME, n)) for n in range(self.members)], axis=0)
         mean = members.mean(axis=0)
 

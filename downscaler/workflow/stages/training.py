@@ -38,13 +38,23 @@ class Fit:
     def libraries(self) -> tuple[str, ...]:
         return (*NUMERICS, *job.METHODS[self.method.name].libraries)
 
-    def model(self, observations: Observations, years: NDArray, reference: Years, tasks: Tasks) -> Delayed:
-        return Model.fit(observations, years, reference=reference, method=self.method, change=self.change, tasks=tasks)
+    def model(
+        self, observations: Observations, years: NDArray, reference: Years, tasks: Tasks, *, hindcasts: bool = True
+    ) -> Delayed:
+        return Model.fit(
+            observations,
+            years,
+            reference=reference,
+            method=self.method,
+            change=self.change,
+            tasks=tasks,
+            hindcasts=hindcasts,
+        )
 
 
 @dataclass(frozen=True)
 class Training(Published):
-    version, name = 1, MODEL
+    version, name = 2, MODEL
 
     observations: Input[Observed]
     credits: Input[Credits]
@@ -69,7 +79,7 @@ class Training(Published):
         years = np.array(job.Periods(train=self.train, test=self.test).fitted)
         tasks, method = self.tasks(workplace, "train"), self.fit.method.name
         model = workplace.workers.compute(
-            tasks, self.fit.model(observations, years, self.reference, tasks), f"Training {method}"
+            tasks, self.fit.model(observations, years, self.reference, tasks, hindcasts=False), f"Training {method}"
         )
         save_model(model, folder)
         groups = zip(model.features.groups, model.features.encoders, strict=True)
