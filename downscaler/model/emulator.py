@@ -21,7 +21,7 @@ from downscaler.model.methods.from_others import FromOthers
 from downscaler.model.methods.registry import method_named
 from downscaler.model.predictors.features import Features
 from downscaler.model.residuals import CorrelatedNoise
-from downscaler.stats.cycles import pooled_ratio, spread_cycle, trusted_monthly_means
+from downscaler.stats.cycles import pooled, pooled_ratio, spread_cycle, trusted_monthly_means
 from downscaler.stats.warp import Warp
 
 _PILOT_VALUES = 240  # of each site and calendar month
@@ -66,7 +66,7 @@ class Emulator:
             held_out = np.where(fair, held_out, method.predict(data.features))
         errors = np.subtract(data.latent, held_out, dtype=np.float32)
 
-        bias = trusted_monthly_means(errors, months) if method.corrects_means else np.zeros((12, len(data.sites)))
+        bias = trusted_monthly_means(errors, months) if method.needs_bias else np.zeros((12, len(data.sites)))
         errors -= bias.astype(np.float32)[calendar]
         # The part of the errors' variance that the posterior draws, and that the noise must not draw again.
         accounted = 0.0 if unseen.variance is None else spread_cycle(np.sqrt(unseen.variance), months) ** 2
@@ -101,11 +101,12 @@ class Emulator:
 def _margin(data: Training, held_out: NDArray, bias: NDArray, spread: NDArray, noise: CorrelatedNoise) -> Margin:
     """The margin under which the held-out predictions have the observed dry share and mean.
 
-    The factor is pooled with the neighbouring months, since chance in the training years would cost skill.
+    Chance in the training years would cost skill. So the factor is pooled with the neighbouring months, and its
+    excess over one is scaled by the positive part of 1 - (standard error / excess)².
     """
     warp, shape = data.warp, (12, len(data.sites))
     threshold = np.full(shape, -np.inf, dtype=np.float32)
-    observed, expected = np.zeros(shape), np.zeros(shape)
+    observed, expected, variance = np.zeros((3, *shape))
     zero = warp.forward(np.zeros(1, data.latent.dtype))
     masks = calendar_masks(data.months)
     years = max(rows.sum() for rows in masks.values())
@@ -120,4 +121,7 @@ def _margin(data: Training, held_out: NDArray, bias: NDArray, spread: NDArray, n
         drawn = amounts(flat, np.full(len(flat), month), threshold, warp, noise).reshape(latent.shape)
         observed[month] = np.nansum(values, axis=0)
         expected[month] = np.sum(drawn.mean(axis=0), axis=0, where=np.isfinite(values))
-    return Margin(threshold, pooled_ratio(observed, expected).astype(np.float32))
+        variance[month] = np.sum(drawn.var(axis=0), axis=0, where=np.isfinite(values))
+    excess = pooled_ratio(observed, expected) - 1
+    chance = pooled_ratio(variance, expected) / (pooled(expected) + 1e-12)
+    return Margin(threshold, (1 + excess * np.maximum(1 - chance / (excess**2 + 1e-12), 0)).astype(np.float32))

@@ -18,6 +18,10 @@ def harmonics(count: int) -> NDArray:
     return np.hstack([np.cos(angle), np.sin(angle)])
 
 
+SEASON = np.c_[np.ones(12), harmonics(1)]  # [12, term], by which a slope may vary
+CYCLE = np.c_[np.ones(12), harmonics(6)[:, :11]]  # [12, term], which spans any twelve values
+
+
 def cycle_basis(months: NDArray) -> NDArray:
     """[12, k]: a constant and three harmonics, or one level per month for a part-year record."""
     present = np.unique(calendar_month(months))
@@ -57,10 +61,14 @@ def season_windows(months: NDArray) -> NDArray:
     return _windows(np.clip(_SAMPLES_PER_SEASON / (years * np.sqrt(2 * np.pi)), 0.6, 1.6))
 
 
+def pooled(sums: NDArray) -> NDArray:
+    """[..., 12, series]: each month with about half of each month beside it."""
+    return _windows(_RATIO_WIDTH) @ sums
+
+
 def pooled_ratio(wanted: NDArray, found: NDArray) -> NDArray:
-    """[12, series] sums to their ratio, each month pooled with the two beside it. It is 1 where both are empty."""
-    windows = _windows(_RATIO_WIDTH)
-    return (windows @ wanted + 1e-12) / (windows @ found + 1e-12)
+    """Of `pooled` sums. It is 1 where both are empty."""
+    return (pooled(wanted) + 1e-12) / (pooled(found) + 1e-12)
 
 
 def _windows(width: float) -> NDArray:

@@ -19,6 +19,7 @@ from downscaler.stats.kriging import Support
 from downscaler.stats.warp import Warp
 
 INNER_FOLDS = 5
+_SITES_AT_ONCE = 2048
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,11 @@ class Regression(ABC):
         return True
 
     @property
+    def needs_bias(self) -> bool:
+        """Whether its seasonal means are too smooth for a sharp onset, so that held-out errors should add to them."""
+        return self.corrects_means
+
+    @property
     def keeps_cell_means(self) -> bool:
         """Whether its draws are rescaled to the coarse precipitation that they were given."""
         return self.corrects_means
@@ -110,6 +116,10 @@ def year_blocks(months: NDArray, count: int = INNER_FOLDS) -> list[NDArray]:
     """Masks over `months` of consecutive blocks of whole years."""
     years = np.unique(year_of(months))
     return [np.isin(year_of(months), block) for block in np.array_split(years, min(count, len(years)))]
+
+
+def site_batches(data: Training) -> list[slice]:
+    return [slice(first, first + _SITES_AT_ONCE) for first in range(0, len(data.sites), _SITES_AT_ONCE)]
 
 
 def knows(values: NDArray, months: NDArray) -> NDArray:

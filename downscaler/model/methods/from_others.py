@@ -42,6 +42,10 @@ class FromOthers(Regression):
     def corrects_means(self) -> bool:
         return self.fits[0].corrects_means
 
+    @property
+    def needs_bias(self) -> bool:
+        return self.fits[0].needs_bias
+
     def predict(self, features: Features) -> NDArray:
         parts = zip(self.groups, self.fits, features.without, strict=True)
         return _side_by_side(self.groups, [fit.predict(others.for_sites(keep)) for keep, fit, others in parts])

@@ -1,6 +1,6 @@
 """The default method under coarse precipitation: a local GP for each site, on what kriging leaves."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated, Any, NamedTuple, Self
 
@@ -10,32 +10,38 @@ from numpy.typing import NDArray
 
 from downscaler import job
 from downscaler.core.arrays import Array, Dims
-from downscaler.core.calendars import in_cycles
+from downscaler.core.calendars import calendar_month, in_cycles
 from downscaler.core.randomness import stream
 from downscaler.core.tasks import Tasks
 from downscaler.model.gp.startup import start_gpflow
-from downscaler.model.methods.base import HeldOut, Regression, Training
-from downscaler.model.methods.bcsd import Bcsd, Kriged, site_batches
+from downscaler.model.methods.base import HeldOut, Regression, Training, site_batches, year_blocks
 from downscaler.model.predictors.features import Features
-from downscaler.stats.cycles import harmonics
-from downscaler.stats.sparse_maps import SparseMap, from_neighbours
+from downscaler.stats.cycles import CYCLE, SEASON, spread_cycle
+from downscaler.stats.groups import monthly_anomalies
+from downscaler.stats.kriging import area_to_point
+from downscaler.stats.sparse_maps import NeighbourMap, from_neighbours
+from downscaler.stats.warp import Warp
 
-SEASON = np.c_[np.ones(12), harmonics(2)]  # [12, term]
 _CONTRASTS = 12
 _SCORES_EACH, _MOST_SCORES = 3, 8  # of the other predictors
-_SITES_SAMPLED = 96  # for the seven hyperparameters
+_SITES_SAMPLED = 96  # for the eight hyperparameters
 
 
 @dataclass(frozen=True)
 class LocalGPs(Regression):
-    """x = normal[m] (1 + Σ λ v + f), as in `Bcsd` but for f: the posterior mean of the site's own GP.
+    """x = a (Σ λ c + f), where x = (y + offset)^power at a site, and c is the same of a coarse cell.
 
-    That is linear in the cells' anomalies v and the other predictors' scores, with slopes that follow the season.
+    λ are the weights of area-to-point kriging, a is the site's mean over the kriged one, and f is the posterior mean
+    of the site's own GP. All that is linear in c and in the other predictors' scores, so it is kept as slopes in
+    latent space that follow the season.
     """
 
-    mean_function: Bcsd
-    slopes: Annotated[Array, Dims("term", "site", "neighbour")]  # on the mean function's cells
+    warp: Warp
+    coarse_mean: Annotated[Array, Dims("cell")]  # of c, which the slopes apply to departures from
+    cells: Annotated[Array, Dims("site", "neighbour")]
+    slopes: Annotated[Array, Dims("term", "site", "neighbour")]
     other_slopes: Annotated[Array, Dims("term", "score", "site")]
+    intercept: Annotated[Array, Dims("calendar_month", "site")]
     hyperparameters: dict[str, float]
 
     @classmethod
@@ -47,46 +53,50 @@ class LocalGPs(Regression):
     @classmethod
     def at(cls, data: Training, learnt: "Learnt", sites: slice) -> tuple[Self, NDArray]:
         """The fit at these sites, and its held-out predictions."""
-        problem = LocalProblem(data, sites)
-        weights, held_out = problem.solve(learnt)
-        level, contrasts, others = np.split(weights / problem.scales, [1, 1 + problem.near.shape[1]], axis=2)
-        # The level is Σ λ v, and each contrast a cell's v less that.
-        method = problem.kriged.method
-        slopes = (level - contrasts.sum(axis=2, keepdims=True)) * method.kriging[:, None]
-        np.add.at(slopes.swapaxes(1, 2), (np.arange(len(slopes))[:, None], problem.near), contrasts.swapaxes(1, 2))
-        slopes, others = slopes.swapaxes(0, 1).astype(np.float32), others.transpose(1, 2, 0).astype(np.float32)
-        return cls(method, slopes, others, learnt.values), problem.kriged.held_out(held_out)
+        problem, power = LocalProblem(data, sites), data.warp.power
+        coefficients, held_out = problem.solve(learnt)
+        of_inputs, of_cycle = np.split(coefficients, [-len(CYCLE)], axis=1)
+        of_inputs = of_inputs.reshape(len(of_cycle), SEASON.shape[1], -1).swapaxes(0, 1) / problem.scales
+        level, contrasts, others = np.split(of_inputs, [1, 1 + problem.near.shape[1]], axis=2)
+        level[0] += 1  # the mean function
+        # The level is Σ λ c, and each contrast a cell's c less that.
+        slopes = (level - contrasts.sum(axis=2, keepdims=True)) * problem.kriging
+        slopes[:, np.arange(len(of_cycle))[:, None], problem.near] += contrasts
+        gain = problem.amplitude / power
+        method = cls(
+            warp=data.warp,
+            coarse_mean=problem.coarse_mean,
+            cells=problem.cells.astype(np.int32),
+            slopes=(gain[:, None] * slopes).astype(np.float32),
+            other_slopes=(gain * others.swapaxes(1, 2)).astype(np.float32),
+            intercept=(gain * (problem.kriged_mean + CYCLE @ of_cycle.T) - 1 / power).astype(np.float32),
+            hyperparameters=learnt.values,
+        )
+        return method, (gain * (problem.kriged_mean + problem.level + held_out) - 1 / power).astype(np.float32)
 
     @classmethod
-    def joined(cls, batches: list[tuple["LocalGPs", NDArray]]) -> tuple[Self, HeldOut]:
+    def joined(cls, batches: list[tuple[Self, NDArray]]) -> tuple[Self, HeldOut]:
         parts, held_out = zip(*batches, strict=True)
-        method = cls(
-            Bcsd.joined([part.mean_function for part in parts]),
-            np.concatenate([part.slopes for part in parts], axis=1),
-            np.concatenate([part.other_slopes for part in parts], axis=2),
-            parts[0].hyperparameters,
-        )
-        return method, HeldOut(np.hstack(held_out))
+        site_axes = {"cells": 0, "slopes": 1, "other_slopes": 2, "intercept": 1}
+        arrays = {name: np.concatenate([getattr(p, name) for p in parts], axis) for name, axis in site_axes.items()}
+        return replace(parts[0], **arrays), HeldOut(np.hstack(held_out))
+
+    @property
+    def needs_bias(self) -> bool:
+        return False
 
     @cached_property
-    def _by_month(self) -> list[tuple[SparseMap, NDArray]]:
-        """The slopes on the cells, kriging included, and on the other scores."""
-        mean, season = self.mean_function, SEASON.astype(np.float32)
-        slopes, count = mean.kriging + np.tensordot(season, self.slopes, 1), mean.coarse_normal.shape[1]
-        maps = (SparseMap(from_neighbours(mean.cells, of_month, count)) for of_month in slopes)
-        return list(zip(maps, np.tensordot(season, self.other_slopes, 1), strict=True))
+    def _of_cells(self) -> NeighbourMap:
+        return NeighbourMap(self.cells, np.tensordot(SEASON.astype(np.float32), self.slopes, 1))
 
     def predict(self, features: Features) -> NDArray:
-        months, mean = features.months, self.mean_function
-        coarse, calendar = in_cycles(mean.anomalies(features).astype(np.float32), months)
-        others = other_scores(features).astype(np.float32).reshape(*coarse.shape[:2], self.other_slopes.shape[1])
-        anomalies = np.empty((*coarse.shape[:2], len(mean.cells)), dtype=np.float32)
-        for place, month in enumerate(calendar):
-            of_cells, of_others = self._by_month[month]
-            anomalies[:, place] = of_cells(coarse[:, place])
-            if len(of_others):
-                anomalies[:, place] += others[:, place] @ of_others
-        return mean.latent(anomalies.reshape(len(months), -1), months)
+        coarse, calendar = in_cycles(features.coarse_roots(self.warp) - self.coarse_mean, features.months)
+        latent = self._of_cells(coarse, calendar)
+        latent += self.intercept[calendar]
+        if self.other_slopes.shape[1]:
+            seasonal = SEASON[calendar_month(features.months), :, None] * other_scores(features)[:, None]
+            latent += np.tensordot(seasonal.astype(np.float32), self.other_slopes, 2).reshape(latent.shape)
+        return latent.reshape(len(features.months), -1)
 
     def describe(self) -> dict[str, Any]:
         return {"form": "local", **self.hyperparameters}
@@ -100,67 +110,79 @@ def other_scores(features: Features) -> NDArray:
 
 
 class Learnt(NamedTuple):
-    parameters: list[NDArray]  # of a `SharedHyperparameters`
-    values: dict[str, float]  # the same, by name
+    parameters: list[NDArray]  # of a `LocalPrior`
+    values: dict[str, float]  # some of them, by name
 
 
 class LocalProblem:
-    """The GPs' inputs at some of the sites. All are scaled by what every site shares."""
+    """The GPs' inputs and targets at some of the sites."""
 
     def __init__(self, data: Training, sites: slice | NDArray) -> None:
         assert data.support is not None
-        self.kriged = kriged = Kriged(data, sites)
-        distances = np.linalg.norm(data.support.centres[kriged.method.cells] - data.sites.points[sites, None], axis=2)
+        self.months, points = data.months, data.sites.points[sites]
+        self.cells, self.kriging = area_to_point(data.support, points)
+        distances = np.linalg.norm(data.support.centres[self.cells] - points[:, None], axis=2)
         self.near = distances.argsort(axis=1)[:, :_CONTRASTS]  # among the site's cells
         self.distances = np.take_along_axis(distances, self.near, 1)
-        self.others, self.season = other_scores(data.features), SEASON[kriged.calendar]
-        self.scales = np.r_[np.full(1 + self.near.shape[1], kriged.coarse.std()), np.ones(self.others.shape[1])]
 
-    def inputs(self, sites: slice) -> NDArray:
+        coarse = data.features.coarse_roots(data.warp)
+        self.coarse_mean = coarse.mean(axis=0)
+        self.coarse, self.others = coarse - self.coarse_mean, other_scores(data.features)
+        to_sites = from_neighbours(self.cells, self.kriging, coarse.shape[1]).T
+        self.kriged_mean, self.level = self.coarse_mean @ to_sites, self.coarse @ to_sites
+        weather = monthly_anomalies(coarse, self.months).std() + 1e-9
+        self.scales = np.r_[np.full(1 + self.near.shape[1], weather), np.ones(self.others.shape[1])]
+
+        roots, kriged = 1 + data.warp.power * data.latent[:, sites], self.kriged_mean + self.level
+        valid = np.isfinite(roots)
+        self.amplitude = (np.nansum(roots, axis=0) + 1e-9) / (np.sum(np.abs(kriged), axis=0, where=valid) + 1e-9)
+        residuals = roots / self.amplitude - kriged
+        # The noise follows the season halfway, so that a month which is always dry does not outweigh the rest.
+        spread = spread_cycle(monthly_anomalies(residuals, self.months), self.months)
+        self.size = np.sqrt(np.mean(spread**2, axis=0)) + 1e-4 * weather
+        weights = np.sqrt(2 / (1 + (spread / self.size) ** 2))[calendar_month(self.months)]
+        self.targets, self.weights = np.nan_to_num(residuals / self.size).T, (weights * valid).T
+
+    def inputs(self, sites: slice = slice(None)) -> NDArray:
         """[site, month, input]: the level, the contrasts and the other scores."""
-        level = self.kriged.kriged[:, sites].T[..., None]
-        cells = np.take_along_axis(self.kriged.method.cells[sites], self.near[sites], 1)
-        contrasts = self.kriged.coarse.T[cells].swapaxes(1, 2) - level
+        level = self.level[:, sites].T[..., None]
+        contrasts = self.coarse.T[np.take_along_axis(self.cells[sites], self.near[sites], 1)].swapaxes(1, 2) - level
         others = np.broadcast_to(self.others, (len(level), *self.others.shape))
         return np.concatenate([level, contrasts, others], axis=2) / self.scales
 
-    def targets(self) -> NDArray:
-        """[site, month] residuals of unit variance, from the fit on all years."""
-        residuals = self.kriged.residuals(slice(None))[-1].T.astype(float)
-        count = np.maximum(np.isfinite(residuals).sum(axis=1, keepdims=True), 1)
-        return residuals / np.sqrt(np.nansum(residuals**2, axis=1, keepdims=True) / count + 1e-12)
-
     def solve(self, learnt: Learnt) -> tuple[NDArray, NDArray]:
-        """Weights [site, term, input], and held-out residuals [month, site]."""
+        """Coefficients [site, basis] and held-out predictions [month, site], in the residuals' own units."""
         start_gpflow()
         from downscaler.model.gp.device import memory_for_batches
         from downscaler.model.gp.local import LocalPrior, posterior_means
 
-        prior = LocalPrior(SEASON.shape[1] // 2, self.others.shape[1])
+        prior = LocalPrior(self.others.shape[1])
         prior.set_parameters(learnt.parameters)
         ratios = prior.ratios(self.distances).numpy()
-        blocks = np.array(self.kriged.blocks)
-        inside = np.arange(blocks.sum(axis=1).max()) < blocks.sum(axis=1, keepdims=True)  # [block, month]
+        lengths = np.sum(year_blocks(self.months), axis=1, keepdims=True)
+        inside = np.arange(lengths.max()) < lengths  # [block, month]
         rows = np.cumsum(inside).reshape(inside.shape) - 1
-        sees = np.r_[1 - np.eye(len(blocks)), np.ones((1, len(blocks)))][..., None] * inside  # [fit, block, month]
-        step = max(1, memory_for_batches() // (32 * ratios.shape[1] * (inside.size + len(sees) * ratios.shape[1])))
-        weights, held_out = [], []
+        season, cycle = (terms[calendar_month(self.months[rows])] for terms in (SEASON, CYCLE))
+        bytes_per_site = 8 * 4 * ratios.shape[1] * (inside.size + len(inside) * ratios.shape[1])
+        step = max(1, memory_for_batches() // bytes_per_site)
+        coefficients, held_out = [], []
         for sites in (slice(first, first + step) for first in range(0, len(ratios), step)):
-            residuals = self.kriged.residuals(sites).transpose(2, 0, 1)[..., rows]
-            valid = np.isfinite(residuals[:, -1]) * sees[-1]
-            inputs, targets = self.inputs(sites)[:, rows], np.nan_to_num(residuals) * sees
-            found, predicted = posterior_means(inputs, self.season[rows], targets, valid, ratios[sites])
-            weights.append(found.numpy().reshape(len(valid), SEASON.shape[1], -1))
-            held_out.append(predicted.numpy()[:, inside].T.astype(np.float32))
-        return np.vstack(weights), np.hstack(held_out)
+            targets, weights = self.targets[sites][:, rows], self.weights[sites][:, rows] * inside
+            found, predicted = posterior_means(
+                self.inputs(sites)[:, rows], season, cycle, targets, weights, ratios[sites]
+            )
+            coefficients.append(found.numpy())
+            held_out.append(predicted.numpy()[:, inside])
+        return np.vstack(coefficients) * self.size[:, None], np.vstack(held_out).T * self.size
 
 
 def learn_hyperparameters(data: Training) -> Learnt:
     start_gpflow()
     from downscaler.model.gp.local import SharedHyperparameters
 
-    sample = np.sort(stream("local sample").permutation(len(data.sites))[:_SITES_SAMPLED])
-    problem = LocalProblem(data, sample)
-    gps = SharedHyperparameters(problem.inputs(slice(None)), problem.season, problem.targets(), problem.distances)
+    sample = LocalProblem(data, np.sort(stream("local sample").permutation(len(data.sites))[:_SITES_SAMPLED]))
+    gps = SharedHyperparameters(
+        sample.inputs(), calendar_month(data.months), sample.targets, sample.weights, sample.distances
+    )
     gps.minimise("the local GPs", maxiter=30, ftol=1e-5)
     return Learnt(gps.prior.get_parameters(), gps.prior.describe())

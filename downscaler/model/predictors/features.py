@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from downscaler.core.arrays import Array, Dims
 from downscaler.core.calendars import calendar_month
+from downscaler.stats.warp import Warp
 
 PREDICTOR_UNITS = "predictor"  # stands for those of the predictor's variable, after its transform
 _SERIES = ("months", "values", "slow", "coarse_pr")
@@ -64,6 +65,11 @@ class Features:
         assert group.to_sites is not None and group.site_cycle is not None
         anomalies = self.values[:, group.columns] @ group.to_sites
         return anomalies + group.site_cycle[calendar_month(self.months)] if with_cycle else anomalies
+
+    def coarse_roots(self, warp: Warp) -> NDArray:
+        """[month, cell]: (pr + offset)^power, which is 1 + power z."""
+        assert self.coarse_pr is not None
+        return (self.coarse_pr + warp.offset) ** warp.power
 
     def beyond(self, limits: NDArray) -> NDArray:
         """[month]: whether any group lies further from normal than its limit."""
