@@ -25,6 +25,7 @@ from downscaler.model.weather import RunWeather
 
 WINDOW = 30  # years
 _LAST_ALIGNED_YEAR = 2100  # so that 2041-2070 and 2071-2100 are windows
+_LEAST = 20  # years in a window, and between the middles of two
 _PILOT_PAIRS = 4
 _NEWTON_STEPS = 4
 
@@ -54,12 +55,15 @@ class Adjustment:
 
 
 def windows_of(run: Years, reference: Years) -> list[Years]:
-    """The reference, and the whole windows that lie well apart from it, in order."""
+    """The reference, the run's last 30 years to 2100, and the usual windows that lie well apart from both, in order."""
     anchor = min(run[1], _LAST_ALIGNED_YEAR)
-    ends = range(anchor - WINDOW * ((anchor - run[0]) // WINDOW), run[1] + WINDOW, WINDOW)
-    windows = [(max(end - WINDOW + 1, run[0]), min(end, run[1])) for end in ends]
-    apart = [w for w in windows if w[1] - w[0] >= 19 and abs(sum(w) - sum(reference)) / 2 >= 20]
-    return sorted([reference, *apart], key=sum)
+    usual = range(_LAST_ALIGNED_YEAR - WINDOW * ((_LAST_ALIGNED_YEAR - run[0]) // WINDOW), run[1] + WINDOW, WINDOW)
+    windows = [reference]
+    for end in (anchor, *usual):
+        window = max(end - WINDOW + 1, run[0]), min(end, run[1])
+        if window[1] - window[0] + 1 >= _LEAST and all(abs(sum(window) - sum(w)) / 2 >= _LEAST for w in windows):
+            windows.append(window)
+    return sorted(windows, key=sum)
 
 
 def fit_adjustment(model: Model, weather: RunWeather, own_pr: OwnCells, reference: Years) -> Adjustment:

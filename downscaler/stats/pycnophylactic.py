@@ -1,12 +1,14 @@
 """A smooth field of ratios that keeps the ratios of coarse cells and does not ring."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage, sparse
 
-OVERSHOOT = 0.06  # beyond the surrounding cells; with none, a peak could keep its mean only as a step
-_BLUR = 0.1  # in cells
-_STEPS = 40  # the blur then has reached √40 × 0.1 of a cell
+OVERSHOOT = 0.055  # beyond the surrounding cells; with none, a peak could keep its mean only as a step
+_BLUR = 0.085  # in cells
+_STEPS = 40  # the blur has then reached √40 × 0.085, or half a cell
 _INTEGRAL_GAIN = 0.3
 
 
@@ -33,6 +35,12 @@ def smooth_ratios(ratios: NDArray, overlap: sparse.csr_array, weights: NDArray) 
     steps = on_lattice(ratios.astype(np.float32))
     around = 1, height // 2 * 2 + 1, width // 2 * 2 + 1
     least, most = ndimage.minimum_filter(steps, around), ndimage.maximum_filter(steps, around)
+    # The blur must not carry a wider range across a cell's centre, where the four cells around change.
+    reach = 1, 2 * math.ceil(2 * _BLUR * height) + 1, 2 * math.ceil(2 * _BLUR * width) + 1
+    least, most = (
+        np.minimum(ndimage.maximum_filter(least, reach), steps),
+        np.maximum(ndimage.minimum_filter(most, reach), steps),
+    )
     low, high = np.log(np.maximum(least - OVERSHOOT, least / 2)), np.log(most + OVERSHOOT)
     field, source = np.log(steps), np.zeros_like(wanted)
     for _ in range(_STEPS):
