@@ -26,7 +26,8 @@ from downscaler.model.weather import RunWeather
 WINDOW = 30  # years
 _LAST_ALIGNED_YEAR = 2100  # so that 2041-2070 and 2071-2100 are windows
 _LEAST = 20  # years in a window, and between the middles of two
-_PILOT_PAIRS = 4
+_LEAST_PAIRS, _MOST_PAIRS = 4, 32
+_PAIRS_TIMES_SITES = 20_000
 _NEWTON_STEPS = 4
 
 
@@ -75,7 +76,7 @@ def fit_adjustment(model: Model, weather: RunWeather, own_pr: OwnCells, referenc
     own = OwnChange(model, own_pr, windows, today)
     mean_change = own.of_mean()
     spread_change = own.of_spread() if len(windows) > 1 and model.features.precipitation is None else None
-    keys = [("pilot", number) for number in range(_PILOT_PAIRS)]
+    keys = [("pilot", number) for number in range(_pilot_pairs(model))]
     pilots = Pilots(model.emulator, [weather.draw(model.features, key, sign) for sign in (1, -1) for key in keys])
 
     threshold, factor, centre = np.zeros((3, *present.mean.shape), dtype=np.float32)
@@ -98,6 +99,12 @@ def fit_adjustment(model: Model, weather: RunWeather, own_pr: OwnCells, referenc
         log_curve[:, month], found = _solve_curve(knots, years, today, expected, mean_change[:, month], wet_share)
         factor[month] = factor_for(present.mean[month], found)
     return Adjustment(knots, threshold, factor, log_curve, None if spread_change is None else log_gain, centre)
+
+
+def _pilot_pairs(model: Model) -> int:
+    """Mirrored pairs cancel less where months are often dry, so such a place gets as many as are cheap."""
+    often_dry = (model.present.dry_share > 0.2).any()
+    return int(np.clip(often_dry * _PAIRS_TIMES_SITES // len(model.sites), _LEAST_PAIRS, _MOST_PAIRS))
 
 
 def _relative_spread(latent: NDArray, power: float) -> NDArray:

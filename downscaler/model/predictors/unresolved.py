@@ -27,6 +27,7 @@ _NEIGHBOURS = 12
 _PENALTIES = np.geomspace(0.3, 300, 7)  # in months' worth of one cell's variance
 _LARGEST_GAIN = 2.0  # on a GCM's relative spread; what it then still lacks is drawn
 _MOST_PATTERNS = 200
+_WIDE_PATTERNS = 3
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,8 @@ class Conditional:
 
         margins = Margins.fit(resolved, months, np.zeros((12, len(seen))))
         scores, carried = _normal_scores(run.values[:, seen], run.months, reference, passed, months, margins, coarse)
+        cover = np.asarray(nodes[seen].sum(axis=1))
+        scores = _as_coherent(scores, run.months, reference, margins.to_normal(resolved, months), months, cover)
         if observed.gauges is not None:
             carried *= _areal_correlation(nodes[seen] @ observed.gauges, observed.correlation)
         mean = margins.from_normal(carried[calendar_month(run.months)] * scores, run.months) @ slopes.T
@@ -131,6 +134,31 @@ def _normal_scores(
     own_margins = Margins.fit(anomalies[present], own_months[present], np.zeros_like(own_mean))
     carried = np.minimum(_LARGEST_GAIN * own_margins.spread / margins.spread, 1)
     return own_margins.to_normal(anomalies, own_months), carried
+
+
+def _as_coherent(
+    scores: NDArray, own_months: NDArray, reference: Years, observed: NDArray, months: NDArray, cover: NDArray
+) -> NDArray:
+    """A run's [month, cell] normal scores, with the observed share of their variance in the widest patterns.
+
+    A model whose cells agree less than real ones do would make the whole basin vary too little. By season, each
+    of the three leading observed EOFs, and all that they leave, is scaled to its observed spread. The cells
+    then get their own spread back. `cover` [cell] weights the EOFs.
+    """
+    present, calendar, root = within(own_months, reference), calendar_month(own_months), np.sqrt(cover)
+    patterns = leading_patterns(observed * root, _WIDE_PATTERNS)[0]
+
+    def split(values: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+        wide = (values * root) @ patterns.T
+        rest = values * root - wide @ patterns
+        return wide, rest, np.c_[wide, np.linalg.norm(rest, axis=1)]
+
+    wide, rest, sizes = split(scores)
+    gain = spread_cycle(split(observed)[2], months) / spread_cycle(sizes[present], own_months[present])
+    gain = gain.clip(1 / _LARGEST_GAIN, _LARGEST_GAIN)[calendar]
+    scaled = ((gain[:, :-1] * wide) @ patterns + gain[:, -1:] * rest) / root
+    before, after = (spread_cycle(values[present], own_months[present]) for values in (scores, scaled))
+    return scaled * (before / after)[calendar]
 
 
 def _areal_correlation(count: NDArray, correlation: float) -> NDArray:
