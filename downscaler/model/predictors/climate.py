@@ -26,7 +26,7 @@ _UNRESOLVED = 0.02  # share of the observed variance added to a GCM's; bounds th
 
 
 def _skewed(normal: NDArray, kappa: NDArray) -> NDArray:
-    return (normal + kappa * (np.hypot(1, normal) - _MEAN)) / np.sqrt(1 + kappa**2 * _VARIANCE)
+    return (normal + kappa * (np.sqrt(1 + normal**2) - _MEAN)) / np.sqrt(1 + kappa**2 * _VARIANCE)
 
 
 def _unskewed(values: NDArray, kappa: NDArray) -> NDArray:
