@@ -1,6 +1,7 @@
 """A domain that is worked in stretches of years and bands of sites gives what it gives whole."""
 
 import errno
+import shutil
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -84,6 +85,8 @@ def store(result, name):
 @pytest.mark.parametrize("case", CASES)
 def test_pieces_give_the_stores_exports_and_maps_of_the_whole(warm_world, tmp_path, monkeypatch, case):
     options = {"settings": CASES[case], **QUIET}
+    downscaler.evaluate(warm_world, output=tmp_path / "whole", **options)
+    shutil.copytree(tmp_path / "whole", tmp_path / "pieces", symlinks=True)  # so as to fit only once
     whole = downscaler.run(warm_world, output=tmp_path / "whole", **options)
     use_small_pieces(monkeypatch)
     pieces = downscaler.run(warm_world, output=tmp_path / "pieces", **options)
@@ -103,9 +106,13 @@ def test_pieces_give_the_stores_exports_and_maps_of_the_whole(warm_world, tmp_pa
         assert_same(found, wanted)
     read, by_model = Scenario(Folder(pieces.path)), store(pieces, "extremes")["p_wet95_by_model"]
     np.testing.assert_allclose(read.chance("p_wet95_by_model"), 100 * by_model.mean("month"), rtol=1e-5)
+    january = store(pieces, "extremes")["pr_mean_by_model"].sel(month=1)
+    np.testing.assert_allclose(read.total("pr_mean_by_model", np.arange(12) == 0), 31 * january, rtol=1e-5)
 
 
 def test_members_stored_in_stretches_are_shared_counted_and_repaired(warm_world, tmp_path, monkeypatch):
+    downscaler.evaluate(warm_world, output=tmp_path / "fresh", **QUIET)
+    shutil.copytree(tmp_path / "fresh", tmp_path / "reused", symlinks=True)
     use_small_pieces(monkeypatch)
     fresh = downscaler.run(warm_world, output=tmp_path / "fresh", settings=GRID, **QUIET)
     options = {"output": tmp_path / "reused", **QUIET}
