@@ -40,7 +40,7 @@ class Tail:
         fitted = kind.of_moments(LMoments.of_weighted(moments))
 
         by_year = influence.reshape(3, series, draws, years).mean(axis=2)
-        return cls(fitted, moments, by_year.swapaxes(1, 2), _resampling(runs, rng))
+        return cls(fitted, moments, by_year.swapaxes(1, 2).astype(np.float32), _resampling(runs, rng))
 
     @property
     def years(self) -> int:
