@@ -1,5 +1,6 @@
 """Work as a graph of Dask tasks, with keys that a person can read and that a rerun repeats."""
 
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -23,7 +24,8 @@ class Tasks:
     token: str = ""  # tells this graph from any other on the same scheduler
     around: Callable[[Kind, Callable], Callable] = lambda kind, function: function  # wraps every task
     kinds: dict[tuple, Kind] = field(default_factory=dict)  # by key
-    values: dict[int, Delayed] = field(default_factory=dict)  # those that are shared, by identity
+    carrier: Callable[[Any], Any] = lambda value: value  # what travels for a shared value; `around` unpacks it
+    values: list[tuple[Callable[[], Any], Delayed]] = field(default_factory=list)  # references to those shared
 
     def named(self, label: str) -> "Tasks":
         return replace(self, label=label)
@@ -35,9 +37,15 @@ class Tasks:
 
     def shared(self, value: Any) -> Delayed:
         """A value that many tasks need. It travels once, and the scheduler can send it again."""
-        if id(value) not in self.values:
-            self.values[id(value)] = delayed(value, name=self.named("data")._key("data"), traverse=False)
-        return self.values[id(value)]
+        for reference, task in self.values:
+            if value is not None and reference() is value:
+                return task
+        task = delayed(self.carrier(value), name=self.named("data")._key("data"), traverse=False)
+        try:
+            self.values.append((weakref.ref(value), task))  # so that a value which has a carrier can be freed
+        except TypeError:
+            self.values.append((lambda: value, task))
+        return task
 
     def _key(self, kind: Kind) -> tuple[str, str, int]:
         key = self.label, self.token, len(self.kinds)

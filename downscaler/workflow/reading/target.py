@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from downscaler import job
+from downscaler.core.bands import stretches_of
 from downscaler.core.calendars import Years, describe, months_of
 from downscaler.core.errors import InputError, Problems
 from downscaler.core.regions import Regions
@@ -113,7 +114,7 @@ class ObservedTemperature:
 class TemperatureReading(Cached[ObservedTemperature]):
     """The observed temperature at the sites, on which each run's own departures are laid."""
 
-    version, kind, slot = 1, ObservedTemperature, "cache/temperature"
+    version, kind, slot = 2, ObservedTemperature, "cache/temperature"
 
     request: Request
     patterns: tuple[str, ...]
@@ -137,7 +138,12 @@ class TemperatureReading(Cached[ObservedTemperature]):
         except AbsentError:
             return ObservedTemperature(None)
         surface = at_sites(read_orography(self.orography, self.sites.extent)[0], self.sites) if self.orography else None
-        temperature = SiteTemperature.of(tas, self.sites, surface)
+        # By stretch and in single precision, since the job holds it to the end.
+        months = tas["time"].values
+        values = np.empty((len(months), len(self.sites)), dtype=np.float32)
+        for rows in stretches_of(months, len(self.sites)):
+            values[rows] = SiteTemperature.of(tas.isel(time=rows), self.sites, surface).values
+        temperature = SiteTemperature(months, values, tas.attrs["credits"])
         if len(missing := np.setdiff1d(months_of(self.present), temperature.months)):
             raise InputError(f"the reanalysis has no tas for {describe(missing)}.")
         return ObservedTemperature(temperature)

@@ -1,5 +1,6 @@
 """Running graphs of tasks on a Dask cluster that starts when first needed."""
 
+import tempfile
 import threading
 import time
 import uuid
@@ -8,6 +9,7 @@ from concurrent.futures import CancelledError, Future
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import dask
@@ -16,6 +18,7 @@ from dask.delayed import Delayed
 from downscaler.core.errors import RunError
 from downscaler.core.tasks import Tasks
 from downscaler.workflow.running import worker_side
+from downscaler.workflow.running.mapped import mapped_if_large
 from downscaler.workflow.running.progress import Progress
 from downscaler.workflow.running.workers import RETRIES, Phase, Workers, graph_of
 
@@ -42,6 +45,7 @@ class ClusterWorkers(Workers):
         self._lost: set[str] = set()
         self._id, self._lock = uuid.uuid4().hex, threading.RLock()
         self._warming: list[Any] = []
+        self._scratch: Path | None = None
         self._ended = False
 
     def __exit__(self, *details: Any) -> Any:
@@ -95,6 +99,19 @@ class ClusterWorkers(Workers):
                 of_workers = self.client.run(worker_side.peak_memory, on_error="ignore")
         memory = {"job": worker_side.peak_memory(), "worker": max(of_workers.values(), default=0)}
         return super().usage() | {"peak_memory_bytes": memory, "workers": self.devices, "workers_lost": len(self._lost)}
+
+    def _carrier(self, value: Any) -> Any:
+        if self.options.scheduler:
+            return value
+        with self._lock:
+            if self._scratch is None:
+                from distributed.diskutils import WorkSpace
+
+                # Unlike a plain temporary folder, it is removed by the next job if this one is killed.
+                folder = WorkSpace(f"{tempfile.gettempdir()}/dask-scratch-space").new_work_dir(prefix="downscaler-")
+                self.callback(folder.release)
+                self._scratch = Path(folder.dir_path)
+        return mapped_if_large(value, self._scratch)
 
     def _retried(self, function: Callable) -> Callable:
         return partial(worker_side.pausing, self._id, function)

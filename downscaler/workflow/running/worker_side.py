@@ -13,6 +13,7 @@ from typing import Any
 from threadpoolctl import ThreadpoolController
 
 from downscaler.model.gp.startup import start_gpflow
+from downscaler.workflow.running.mapped import with_values
 
 PAUSE = 1.0  # seconds before a failed read or write is tried again
 FAILURES = "downscaler failures"  # the topic of Dask's event log
@@ -23,7 +24,7 @@ def guarded(check: Callable[[], None], function: Callable[..., Any], *arguments:
     # Sums are rounded alike only on one thread, and members must not depend on the machine's cores. The limit
     # stays, since a worker with several threads may be in the middle of another task when this one ends.
     _thread_pools().limit(limits=1)
-    return function(*arguments)
+    return function(*with_values(arguments))
 
 
 def pausing(job: str, function: Callable[..., Any], *arguments: Any) -> Any:

@@ -53,7 +53,7 @@ class Workers(ExitStack):
             retried = self._retried(function) if kind in ("read", "write") else function
             return partial(worker_side.guarded, check, retried)
 
-        return Tasks(label, token, around)
+        return Tasks(label, token, around, carrier=self._carrier)
 
     def start(self, *, tensorflow: bool = False) -> None:
         """Get ready for work that is likely to come, without waiting."""
@@ -96,6 +96,9 @@ class Workers(ExitStack):
             "workers": {},
             "workers_lost": 0,
         }
+
+    def _carrier(self, value: Any) -> Any:
+        return value
 
     def _retried(self, function: Callable) -> Callable:
         """Dask's scheduler for one process has no retries."""
