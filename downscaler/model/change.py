@@ -26,7 +26,7 @@ from downscaler.model.weather import RunWeather
 WINDOW = 30  # years
 _LAST_ALIGNED_YEAR = 2100  # so that 2041-2070 and 2071-2100 are windows
 _LEAST = 20  # years in a window, and between the middles of two
-_LEAST_PAIRS, _MOST_PAIRS = 4, 32
+_LEAST_PAIRS, _MOST_PAIRS = 4, 64
 _PAIRS_TIMES_SITES = 20_000
 _NEWTON_STEPS = 4
 

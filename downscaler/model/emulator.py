@@ -110,7 +110,7 @@ def _margin(data: Training, held_out: NDArray, bias: NDArray, spread: NDArray, n
     zero = warp.forward(np.zeros(1, data.latent.dtype))
     masks = calendar_masks(data.months)
     years = max(rows.sum() for rows in masks.values())
-    white = noise.stratified(2 * math.ceil(_PILOT_VALUES / (2 * years)) * years).reshape(-1, years, shape[1])
+    white = noise.stratified(math.ceil(_PILOT_VALUES / (2 * years)), years)
     for month, rows in masks.items():
         values = np.where(data.latent[rows] <= zero, 0, warp.back(data.latent[rows]))
         latent = (held_out[rows] + bias[month]).astype(np.float32) + spread[month].astype(np.float32) * white[

@@ -26,9 +26,10 @@ class Pilots:
 
     def latent(self, rows: NDArray) -> NDArray:
         given = self.emulator.given(self._features(rows))
-        latent = given.spread * self._white(len(given.months))
-        latent += given.mean
-        return latent.reshape(len(self.weathers), -1, latent.shape[1])
+        white = self._white(len(self.weathers) // 2, int(rows.sum()))
+        latent = given.spread.reshape(white.shape) * white
+        latent += given.mean.reshape(white.shape)
+        return latent
 
     def threshold(self, latent: NDArray, dry_share: NDArray) -> NDArray:
         """[site]."""

@@ -112,18 +112,25 @@ class CorrelatedNoise:
         consecutive = rows[-1] - rows[0] + 1 == len(rows)
         return noise.reshape(-1, sites)[slice(rows[0], rows[-1] + 1) if consecutive else rows]
 
-    def stratified(self, count: int) -> NDArray:
-        """[count, site] unit noise for integrating over it. The second half mirrors the first.
+    def stratified(self, pairs: int, years: int) -> NDArray:
+        """[2 × pairs, year, site] unit noise for integrating over it. The second half mirrors the first.
 
         It has the noise's ranks, and at each site exactly the normal quantiles (Iman and Conover 1982,
-        doi:10.1080/03610918208812265). So even a tail that holds all of a desert's rain is sampled evenly.
+        doi:10.1080/03610918208812265), of which each year gets an even spread. So even a tail that holds all of a
+        desert's rain is sampled well.
         """
-        months = np.arange(count // 2)
-        half = np.ascontiguousarray((self.draw(months, ("stratified",)) / self.scale[calendar_month(months)]).T)
-        sizes = np.empty_like(half)
-        np.put_along_axis(sizes, np.abs(half).argsort(), ndtri(0.5 + (months + 0.5) / count), axis=1)
-        half = np.copysign(sizes, half).T
-        return np.concatenate([half, -half], out=np.empty((count, half.shape[1]), dtype=np.float32))
+        months = np.arange(pairs * years)
+        drawn = self.draw(months, ("stratified",)) / self.scale[calendar_month(months)]
+        drawn = np.ascontiguousarray(drawn.T).reshape(-1, pairs, years)
+        sizes = np.abs(drawn)
+        by_stratum = sizes.argsort(axis=1)
+        strata = np.take_along_axis(sizes, by_stratum, 1)
+        np.put_along_axis(
+            strata, strata.argsort(axis=2), ndtri(0.5 + (months + 0.5) / (2 * len(months))).reshape(pairs, years), 2
+        )
+        np.put_along_axis(sizes, by_stratum, strata, 1)
+        half = np.copysign(sizes, drawn).transpose(1, 2, 0)
+        return np.concatenate([half, -half], out=np.empty((2 * pairs, *half.shape[1:]), dtype=np.float32))
 
     def _local(self, rng: np.random.Generator, count: int) -> NDArray:
         """[count, site] draws of W w."""

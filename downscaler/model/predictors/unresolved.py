@@ -132,7 +132,9 @@ def _normal_scores(
     roots = np.cbrt(own + offset[calendar])
     anomalies = roots / normal_of(roots[present], own_months[present])[calendar] - 1
     own_margins = Margins.fit(anomalies[present], own_months[present], np.zeros_like(own_mean))
-    carried = np.minimum(_LARGEST_GAIN * own_margins.spread / margins.spread, 1)
+    # Not the margins' spread, which pools a month that never varies with those beside it.
+    own_spread = np.sqrt(monthly_mean(anomalies[present] ** 2, own_months[present]))
+    carried = np.minimum(_LARGEST_GAIN * own_spread / margins.spread, 1)
     return own_margins.to_normal(anomalies, own_months), carried
 
 
