@@ -78,13 +78,13 @@ class Bench:
         peer, output = Peer(self.job, self.size), self.folder / "fits"
         options, once = self.cluster | {"output": output}, {"undo": partial(shutil.rmtree, output), "repeats": 1}
         compare = partial(downscaler.compare, self.job, methods=COMPARED, **options)
-        chosen = compare().comparison["methods"]["modal"]["chosen"][0]
+        compare()
         shutil.rmtree(output)
         words = ("compare", self.job, "--output", output, "--methods", ",".join(COMPARED))
-        seconds = sum(peer.evaluate(name, chosen) for name in COMPARED) - (len(COMPARED) - 1) * peer.reading
+        seconds = sum(peer.evaluate(name) for name in COMPARED) - (len(COMPARED) - 1) * peer.reading
         self.row("compare " + ",".join(COMPARED), words, compare, seconds, TWICE, **once)
         # These peers fit a single mode for each set of predictors, which favours them.
-        one_mode = stock_gpflow.modal_seconds(peer.training, 1)
+        one_mode = stock_gpflow.mode_seconds(peer.training)
         ranking = RFE(RandomForestRegressor(40, min_samples_leaf=10, max_features=0.5), n_features_to_select=1)
         columns = peer.training.x[:, -8:]
         seconds = peer.reading + timed(ranking.fit, columns, peer.training.y[:, 0])[0] + columns.shape[1] * one_mode

@@ -20,6 +20,7 @@ from downscaler.model.gp.startup import start_gpflow
 from downscaler.model.methods import single_location
 from downscaler.model.methods.basin_gps import WholeBasin
 from downscaler.model.methods.modal import basis_blocks
+from downscaler.stats.cycles import CYCLE, SEASON
 
 os.environ["TF_NUM_INTRAOP_THREADS"] = os.environ["TF_NUM_INTEROP_THREADS"] = "0"
 
@@ -47,7 +48,7 @@ def drawing(scores, patterns, local, mean):
 
 if __name__ == "__main__":
     start_gpflow()
-    from downscaler.model.gp import low_rank, modes, site_gps
+    from downscaler.model.gp import local, low_rank, modes, site_gps
 
     folder = Path(sys.argv[1])
     folder.mkdir(exist_ok=True)
@@ -81,6 +82,33 @@ if __name__ == "__main__":
     model = modes.ModeGPs(np.hstack(blocks), columns, y[:, :60], free=413)
     step = modes._evidence_step.python_function
     export(folder, "modal", lambda *a: step(*a)[:2], *model.statistics, model.optimise())
+
+    # Generated: 2,048 sites, five blocks of 96 months, and the level with its 12 contrasts.
+    inputs, targets = rng.standard_normal((2048, 5, 96, 13)), rng.standard_normal((2048, 5, 96))
+    season, cycle = (np.tile(terms, (5, 8, 1)) for terms in (SEASON, CYCLE))
+    ratios = local.LocalPrior(0).ratios(rng.uniform(0, 400, (2048, 12))).numpy()
+    export(
+        folder,
+        "local",
+        local.posterior_means.python_function,
+        inputs,
+        season,
+        cycle,
+        targets,
+        np.ones_like(targets),
+        ratios,
+    )
+    basis = local.basis(inputs[:96].reshape(96, 480, 13), season.reshape(480, -1), cycle.reshape(480, -1)).numpy()
+    moments = np.einsum("smb,sm->sb", basis, targets[:96].reshape(96, 480))
+    export(
+        folder,
+        "local-evidence",
+        local._evidence.python_function,
+        basis.swapaxes(1, 2) @ basis,
+        moments,
+        ratios[:96],
+        np.float64(0.8),
+    )
 
     shapes = ((1392, 60), (60, 394), (1392, 394), (1392, 394))
     export(folder, "drawing", drawing, *(rng.standard_normal(shape, dtype=np.float32) / 4 for shape in shapes))

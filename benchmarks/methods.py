@@ -37,11 +37,11 @@ class Peer:
         scoring = partial(ensembles.scored, self.training, self.test, self.test.y, ensembles.noise_of(residuals), 20)
         self.scoring = best_of(2, scoring)
 
-    def train(self, name, chosen):
-        return self.reading + self._fit(name, self.data, chosen) + self.noise
+    def train(self, name):
+        return self.reading + self._fit(name, self.data) + self.noise
 
-    def evaluate(self, name, chosen):
-        return self.reading + self._fit(name, self.training, chosen) + self.noise + self.scoring
+    def evaluate(self, name):
+        return self.reading + self._fit(name, self.training) + self.noise + self.scoring
 
     def run(self, *_):
         return self._run
@@ -57,11 +57,13 @@ class Peer:
     def _basin(self):
         return stock_gpflow.basin_seconds(self.data)
 
-    def _fit(self, name, data, chosen):
+    def _fit(self, name, data):
         if name in CALLING:
             return best_of(1 if name in LEARNERS else 2, CALLING[name], data)
+        if name == "bcsd":
+            return best_of(2, regressions.bcsd, data)
         if name == "modal":
-            return stock_gpflow.modal_seconds(data, chosen["modes"])
+            return stock_gpflow.modal_seconds(data)
         return stock_gpflow.single_location_seconds(data) if name == "single-location" else self._basin
 
 
@@ -71,7 +73,7 @@ def functions(path, name, options):
         timed(getattr(downscaler, step), path, settings={"method": name}, output=output, **options) for step in STEPS
     ]
     shutil.rmtree(output)
-    return [seconds for seconds, _ in done], done[0][1].summary["chosen"], done[2][1].summary
+    return [seconds for seconds, _ in done], done[2][1].summary
 
 
 def commands(path, name):
@@ -87,13 +89,11 @@ def measure(path, size, names, options, *, with_commands):
     for name in names:
         if size is SMALL:  # the workers' imports, and the graphs that they trace
             functions(path, name, options)
-        ours, chosen, summary = functions(path, name, options)
+        ours, summary = functions(path, name, options)
         lines = commands(path, name) if with_commands else [None] * len(STEPS)
         for step, line, seconds in zip(STEPS, lines, ours, strict=True):
             least = THIN if name in CALLING and step != "run" else TWICE
-            beside(
-                f"{name}: {step}", line, seconds, getattr(peer, step)(name, chosen), least if size is LARGE else None
-            )
+            beside(f"{name}: {step}", line, seconds, getattr(peer, step)(name), least if size is LARGE else None)
         values = summary["members"] * summary["sites"] * 12 * (np.ptp(summary["years"]) + 1)
         show(f"{name}: run's rate over one core's bare rate", values / ours[2] / floor)
 

@@ -50,8 +50,17 @@ def calibration(name, skill):
     show(f"{name}: the same, basin mean", scores["basin_coverage_90"], least=0.9 - error, most=0.9 + error)
 
 
+def on_test_years(name, skill, most):
+    show(f"{name}, test years: CRPS", skill["scores"]["crps"], most=most)
+    show(f"{name}, test years: R²", skill["scores"]["r2"])
+    for baseline, scores in skill["baselines"].items():
+        for key in ("r2", "crps", "coverage_90"):
+            show(f"{name}, test years: {key} of {baseline}", scores[key])
+    calibration(name, skill)
+
+
 def cross_validation(scratch):
-    for case, r2, crps in (("uib-circulation", 0.77, 0.375), ("uib-ssp", 0.95, 0.15)):
+    for case, r2, crps in (("uib-circulation", 0.807, 0.375), ("uib-ssp", 0.95, 0.15)):
         skill = downscaler.evaluate(shared() / f"cases/{case}.yaml", folds=5, output=scratch / case, log="none").skill
         show(f"{case}, five folds: R²", skill["scores"]["r2"], least=r2)
         show(f"{case}, five folds: CRPS", skill["scores"]["crps"], most=crps)
@@ -60,13 +69,12 @@ def cross_validation(scratch):
                 show(f"{case}, five folds: {key} of {name}", baseline[key])
         calibration(case, skill)
     skill = downscaler.evaluate(shared() / "cases/uib-ssp.yaml", output=scratch / "uib-ssp", log="none").skill
-    show("uib-ssp, test years: CRPS (0.6 of quantile delta mapping's 0.272)", skill["scores"]["crps"], most=0.6 * 0.272)
+    on_test_years("uib-ssp", skill, 0.135)
 
 
 def south_brazil(scratch):
     skill = downscaler.evaluate(brazil(scratch / "brazil"), log="none").skill
-    show("South Brazil: R²", skill["scores"]["r2"], least=0.925)
-    calibration("South Brazil", skill)
+    on_test_years("South Brazil", skill, 0.315)
     (fold,) = fitted_folds(brazil(scratch), None)
     trend = fold.held_out.values.mean() / fold.training.values.mean()
     show("South Brazil: held-out mean over the training years'", trend)

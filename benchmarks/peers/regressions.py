@@ -89,3 +89,16 @@ def qdm(data):
         coarse = data.coarse_pr[unseen].reset_coords(drop=True).assign_attrs(units="mm/d")
         parts.append(trained_qdm(data.during(~unseen)).adjust(coarse).transpose("time", ...).values)
     return np.nan_to_num(np.concatenate(parts))
+
+
+def bcsd(data):
+    """The ratio of coarse precipitation at the site to its normal, times the site's, with held-out predictions."""
+
+    def factors(rows):
+        observed, coarse = (part[rows].groupby("time.month").mean() for part in (data.pr, data.coarse_pr))
+        return observed / coarse
+
+    factors(slice(None))
+    years = np.unique(data.years)
+    blocks = (np.isin(data.years, block) for block in np.array_split(years, 5))
+    return np.concatenate([data.coarse_pr[block].groupby("time.month") * factors(~block) for block in blocks])

@@ -44,15 +44,29 @@ def _columns(data):
     return np.stack(np.broadcast_arrays(time, local, *shared, data.pr["lat"].values, data.pr["lon"].values), axis=-1)
 
 
-def modal_seconds(data, modes):
-    """Scaled from two modes to all, and from one fit to the five folds and the last. It is told the settings."""
+def _linear(columns):
+    features = list(range(1, columns))
+    return Linear(active_dims=features) + _seasonal() * Linear(active_dims=features)
+
+
+def mode_seconds(data):
+    """One leading mode, in five folds and on all years."""
     x, scores = np.c_[np.arange(len(data.x)) / 12, data.x], PCA(_TIMED_FITS, whiten=True).fit_transform(data.y)
+    return 6 * np.mean([timed(optimised, x, score, _linear(x.shape[1]))[0] for score in scores.T])
 
-    def kernel():
-        features = list(range(1, x.shape[1]))
-        return Linear(active_dims=features) + _seasonal() * Linear(active_dims=features)
 
-    return 6 * modes * np.mean([timed(optimised, x, score, kernel())[0] for score in scores.T])
+def modal_seconds(data):
+    """A GP for each site, linear in its own cell, the coarse field's leading scores and the other predictors.
+
+    Scaled from two sites to all, without held-out predictions.
+    """
+    x, sites = _columns(data), np.linspace(0, data.y.shape[1] - 1, _TIMED_FITS).astype(int)
+
+    def seconds(site):
+        inputs = np.c_[x[:, site, :-2], data.x[:, :12]]
+        return timed(optimised, inputs, data.y[:, site], _linear(inputs.shape[1]))[0]
+
+    return data.y.shape[1] * np.mean([seconds(site) for site in sites])
 
 
 def single_location_seconds(data):

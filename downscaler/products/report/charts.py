@@ -125,7 +125,7 @@ def beside_the_gcms(figure: Figure, data: Scenario) -> str:
     figure.legend(*panels[0].get_legend_handles_labels(), ncols=2, loc="outside upper center")
     imposed = (
         " The agreement in the means is imposed, and so is no evidence of skill; the tails follow from "
-        "the imposed spread."
+        "the run's own spread."
     )
     return f"Change over the basin by {data.periods[-1]}, beside each GCM's own." + imposed * (
         data.extremes.attrs["change"] == "gcm"

@@ -13,8 +13,8 @@ from downscaler.workflow.reading.candidates import gcms_of
 from downscaler.workflow.reading.plan import Plan
 
 CHANGE_NOTES = {
-    "gcm": "The slow change in each season's mean and relative spread is imposed from the driving "
-    "run's own precipitation at the coarse scale. It is not validated.",
+    "gcm": "The slow change in each calendar month's mean is imposed from the driving run's own precipitation "
+    "on its own cells, and the spread follows the run's. It is not validated.",
     "predictors": "The change is the predictors' whole change, passed through a model that was "
     "fitted on month-to-month weather. With moisture or temperature it can be far too large.",
 }
