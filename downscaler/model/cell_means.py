@@ -69,16 +69,22 @@ class CellMeans:
     def keep(self, values: NDArray, pr: NDArray) -> NDArray:
         """Rescale [month, site] draws in place, until their cells' means are those in `pr`, [month, cell].
 
-        The logarithm of given / drawn is first interpolated between the cells. What little that leaves is
-        taken up cell by cell. A cell whose sites are all dry stays so.
+        The shortfall (given - drawn) / max(given, drawn) is first interpolated between the cells. It lies between -1
+        and 1, so no cell can more than double its neighbours. What that leaves is taken up cell by cell, except
+        that a cell whose sites are all dry stays so.
         """
         to_cells, smoothly, by_cell = self._maps
-        given = pr[:, self.cells].astype(np.float32)
-        factor = smoothly(np.log((given + self.offset) / (to_cells(values) + self.offset)))
-        values *= np.exp(factor, out=factor)
-        factor = by_cell(np.log((given + _TRACE * self.offset) / (to_cells(values) + _TRACE * self.offset)))
-        values *= np.exp(factor, out=factor)
+        given, drawn = pr[:, self.cells].astype(np.float32), to_cells(values)
+        values *= _plus_one(smoothly((given - drawn) / (np.maximum(given, drawn) + self.offset)))
+        drawn = to_cells(values)
+        values *= _plus_one(by_cell((given - drawn) / (drawn + _TRACE * self.offset) * (drawn > 0)))
         return values
+
+
+def _plus_one(values: NDArray) -> NDArray:
+    """In place, and never below zero by rounding."""
+    values += 1 + 1e-6
+    return values
 
 
 def support_of(grid: CoarseGrid, cells: NDArray, kept: CellMeans | None, sites: Sites) -> Support:

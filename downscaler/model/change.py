@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from downscaler.core.arrays import Array
-from downscaler.core.calendars import Years, calendar_month, within, year_of
+from downscaler.core.calendars import Years, calendar_month, in_cycles, within, year_of
 from downscaler.grids.own_cells import OwnCells
 from downscaler.model.margins import calendar_masks
 from downscaler.model.own_change import OwnChange
@@ -42,7 +42,10 @@ class Adjustment:
 
     def factors(self, months: NDArray) -> NDArray:
         """[month, site]."""
-        return self._monthly(self.log_curve, months, extend=True) * self.factor[calendar_month(months)]
+        factors = self._monthly(self.log_curve, months, extend=True)
+        table, calendar = in_cycles(factors, months)
+        table *= self.factor[calendar]
+        return factors
 
     def widen(self, latent: NDArray, months: NDArray) -> None:
         """z ← centre + gain (z - centre), in place."""

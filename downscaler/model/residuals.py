@@ -24,6 +24,7 @@ _SHARE_IN_PATTERNS = 0.9
 _NEIGHBOURS = 5
 _LARGEST_AUTOCORRELATION = 0.7
 _BLOCK = 48  # months per random stream; also long enough for the AR(1) to forget its start
+_MANY_SITES = 4096  # from here, members are drawn in short stretches, and a stream holds one year
 
 
 @dataclass(frozen=True)
@@ -91,15 +92,16 @@ class CorrelatedNoise:
 
     def draw(self, months: NDArray, key: Key) -> NDArray:
         """[month, site] float32. A month's noise does not depend on which others are asked for."""
-        first, last = int(months[0] // _BLOCK), int(months[-1] // _BLOCK)
         ranks, sites = self.patterns.shape
-        white = np.empty((last - first + 2, _BLOCK, ranks), dtype=np.float32)
-        noise = np.empty((last - first + 1, _BLOCK, sites), dtype=np.float32)
-        for position, block in enumerate(range(first - 1, last + 1)):
+        length = _BLOCK if sites < _MANY_SITES else 12
+        first, last, earlier = int(months[0] // length), int(months[-1] // length), _BLOCK // length
+        white = np.empty((earlier + last - first + 1, length, ranks), dtype=np.float32)
+        noise = np.empty((last - first + 1, length, sites), dtype=np.float32)
+        for block in range(first - earlier, last + 1):
             rng = stream(*key, "noise", block)
-            rng.standard_normal(out=white[position], dtype=np.float32)
-            if position:  # the block before the first only warms up the AR(1)
-                noise[position - 1] = self._local(rng, _BLOCK)
+            rng.standard_normal(out=white[earlier + block - first], dtype=np.float32)
+            if block >= first:  # those before only warm up the AR(1)
+                noise[block - first] = self._local(rng, length)
         rng = stream(*key, "seasonal mean")
         terms = self.mean_error.shape[1]
         cycle_terms = rng.standard_normal((terms, ranks), dtype=np.float32) @ self.patterns + self._local(rng, terms)
@@ -108,7 +110,7 @@ class CorrelatedNoise:
         by_year += (scores @ self.patterns).reshape(by_year.shape)
         by_year += self.mean_error @ cycle_terms
         by_year *= self.scale
-        rows = months - first * _BLOCK
+        rows = months - first * length
         consecutive = rows[-1] - rows[0] + 1 == len(rows)
         return noise.reshape(-1, sites)[slice(rows[0], rows[-1] + 1) if consecutive else rows]
 
