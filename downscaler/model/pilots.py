@@ -1,11 +1,12 @@
 """Pilot draws, by which a margin is solved under any weather with no formula for its mean."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
 
+from downscaler.core.randomness import Key
 from downscaler.model.emulator import Emulator
 from downscaler.model.margins import threshold_for
 from downscaler.model.predictors.features import Features
@@ -17,9 +18,9 @@ class Pilots:
     The second half of `weathers` mirrors the first, as the noise does, so that all that is linear cancels.
     """
 
-    def __init__(self, emulator: Emulator, weathers: Sequence[Features]) -> None:
+    def __init__(self, emulator: Emulator, weathers: Sequence[Features], key: Key = ()) -> None:
         self.emulator, self.weathers = emulator, weathers
-        self._white = cache(emulator.residuals.noise.stratified)
+        self._white = cache(partial(emulator.residuals.noise.stratified, key=key))
 
     def _features(self, rows: NDArray) -> Features:
         return Features.stacked([weather.during(rows) for weather in self.weathers])

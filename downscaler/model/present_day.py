@@ -19,7 +19,7 @@ from downscaler.model.predictors.feature_set import FeatureSet
 from downscaler.model.predictors.features import Features
 from downscaler.stats.groups import monthly_mean
 
-_SIMULATED_YEARS = 300  # and their mirror image
+_CENTURIES = 3  # that are simulated, each with its mirror image
 _ENOUGH_YEARS = 10  # of a gauge in the reference period, or half of a shorter one
 
 
@@ -44,8 +44,9 @@ def fit_present_day(
     emulator: Delayed, feature_set: FeatureSet, record: Record, reference: Years, tasks: Tasks
 ) -> Delayed:
     calendar = tuple(np.unique(calendar_month(record.months)))
-    climate = tasks.shared(_observed_climate(record, reference))
-    return tasks(_present_day, emulator, tasks.shared(feature_set), climate, calendar, reference)
+    climate, shared = tasks.shared(_observed_climate(record, reference)), tasks.shared(feature_set)
+    centuries = [tasks(_simulated, emulator, shared, climate, calendar, reference, n) for n in range(_CENTURIES)]
+    return tasks(_present_day, climate, centuries)
 
 
 def _observed_climate(record: Record, reference: Years) -> NDArray:
@@ -62,15 +63,26 @@ def _observed_climate(record: Record, reference: Years) -> NDArray:
     return np.nan_to_num(climate)
 
 
-def _present_day(
-    emulator: Emulator, feature_set: FeatureSet, climate: NDArray, calendar: tuple[int, ...], reference: Years
-) -> PresentDay:
-    mean, variance, dry_share = climate
-    weathers = [simulated_features(feature_set, calendar, reference, _SIMULATED_YEARS, ("margin",), s) for s in (1, -1)]
-    pilots = Pilots(emulator, weathers)
-    threshold, factor = np.zeros((2, *mean.shape), dtype=np.float32)
+def _simulated(
+    emulator: Emulator,
+    feature_set: FeatureSet,
+    climate: NDArray,
+    calendar: tuple[int, ...],
+    reference: Years,
+    century: int,
+) -> NDArray:
+    """[2, 12, site]: the threshold that gives a century the observed dry share, and its mean under that."""
+    weathers = [simulated_features(feature_set, calendar, reference, 100, ("margin", century), s) for s in (1, -1)]
+    pilots, dry_share = Pilots(emulator, weathers, key=(century,)), climate[2]
+    threshold, expected = found = np.zeros((2, *dry_share.shape), dtype=np.float32)
     for month, rows in calendar_masks(weathers[0].months).items():
         latent = pilots.latent(rows)
         threshold[month] = pilots.threshold(latent, dry_share[month])
-        factor[month] = factor_for(mean[month], pilots.expected(latent, rows, threshold).mean(axis=0))
-    return PresentDay(mean, variance, dry_share, Margin(threshold, factor))
+        expected[month] = pilots.expected(latent, rows, threshold).mean(axis=0)
+    return found
+
+
+def _present_day(climate: NDArray, centuries: list[NDArray]) -> PresentDay:
+    mean, variance, dry_share = climate
+    threshold, expected = np.mean(centuries, axis=0)
+    return PresentDay(mean, variance, dry_share, Margin(threshold, factor_for(mean, expected)))

@@ -53,17 +53,20 @@ class CorrelatedNoise:
 
         filled = fill_gaps(unit)
         patterns, spread = leading_patterns(filled, _MOST_PATTERNS)
-        explained = np.cumsum(spread**2) / max((filled**2).sum(axis=1).mean(), 1e-12)
+        explained = np.cumsum(spread**2) / max(_squares(filled).sum() / len(filled), 1e-12)
         count = np.searchsorted(explained, _SHARE_IN_PATTERNS) + 1
         patterns, spread = patterns[:count], spread[:count]
         scores = filled @ patterns.T
 
         # At each site, the patterns carry the share of the variance that the local noise does not.
-        remainder = unit - scores @ patterns
-        local_share = (np.nansum(remainder**2, axis=0) / (np.nansum(unit**2, axis=0) + 1e-12)).clip(0, 1)
+        del filled
+        whole = _squares(np.nan_to_num(unit))
+        unit -= scores @ patterns
+        remainder = np.nan_to_num(unit, copy=False)
+        local_share = (_squares(remainder) / (whole + 1e-12)).clip(0, 1)
         loadings = patterns * spread[:, None]
         loadings *= np.sqrt((1 - local_share) / ((loadings**2).sum(axis=0) + 1e-24))
-        neighbours, weights = _smoother(np.nan_to_num(remainder), sites)
+        neighbours, weights = _smoother(remainder, sites)
 
         # Least squares on the design X has errors of covariance (XᵀX)⁻¹, so E = B (XᵀX)^-½.
         basis = cycle_basis(months)
@@ -114,7 +117,7 @@ class CorrelatedNoise:
         consecutive = rows[-1] - rows[0] + 1 == len(rows)
         return noise.reshape(-1, sites)[slice(rows[0], rows[-1] + 1) if consecutive else rows]
 
-    def stratified(self, pairs: int, years: int) -> NDArray:
+    def stratified(self, pairs: int, years: int, key: Key = ()) -> NDArray:
         """[2 × pairs, year, site] unit noise for integrating over it. The second half mirrors the first.
 
         It has the noise's ranks, and at each site exactly the normal quantiles (Iman and Conover 1982,
@@ -122,7 +125,7 @@ class CorrelatedNoise:
         desert's rain is sampled well.
         """
         months = np.arange(pairs * years)
-        drawn = self.draw(months, ("stratified",)) / self.scale[calendar_month(months)]
+        drawn = self.draw(months, ("stratified", *key)) / self.scale[calendar_month(months)]
         drawn = np.ascontiguousarray(drawn.T).reshape(-1, pairs, years)
         sizes = np.abs(drawn)
         by_stratum = sizes.argsort(axis=1)
@@ -139,6 +142,11 @@ class CorrelatedNoise:
         return (self._local_matrix @ rng.standard_normal((len(self.neighbours), count), dtype=np.float32)).T
 
 
+def _squares(values: NDArray) -> NDArray:
+    """[month, site] to [site] sums of squares, without a copy."""
+    return np.einsum("ms,ms->s", values, values).astype(float)
+
+
 def _smoother(remainder: NDArray, sites: Sites) -> tuple[NDArray, NDArray]:
     """Each site's nearest sites, itself first, and unit-variance weights on them. Both are [site, neighbour].
 
@@ -150,7 +158,7 @@ def _smoother(remainder: NDArray, sites: Sites) -> tuple[NDArray, NDArray]:
     points = sites.points + 1e-6 * np.arange(len(sites))[:, None]  # two gauges may share a place
     _, neighbours = KDTree(points).query(points, list(range(1, count + 1)))
     nearest = neighbours[:, min(1, count - 1)]
-    observed = (remainder * remainder[:, nearest]).sum() / max((remainder**2).sum(), 1e-12)
+    observed = sum(month @ month[nearest] for month in remainder) / max(_squares(remainder).sum(), 1e-12)
     # With weight w on each neighbour, two mutual neighbours correlate at about 2w / (1 + k w²).
     candidates = np.linspace(0, 0.5, 26)
     implied = 2 * candidates / (1 + (count - 1) * candidates**2)

@@ -32,7 +32,8 @@ def cycle_basis(months: NDArray) -> NDArray:
 
 def _counts(values: NDArray, months: NDArray) -> NDArray:
     """[12, series]: how many values each calendar month has."""
-    return (calendar_month(months) == np.arange(12)[:, None]).astype(float) @ np.isfinite(values)
+    valid, calendar = np.isfinite(values), calendar_month(months)
+    return np.array([valid[calendar == month].sum(axis=0) for month in range(12)], dtype=float)
 
 
 def mean_cycle(values: NDArray, months: NDArray) -> NDArray:

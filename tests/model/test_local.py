@@ -78,10 +78,11 @@ def test_the_batch_is_a_dense_gpflow_model_at_each_site():
 
     data, _ = weather(years=7)
     data.latent[5:40:3, 1] = np.nan
-    problem, learnt = local.LocalProblem(data, slice(3)), local.learn_hyperparameters(data)
+    kriging = local.kriging_at(data, slice(3))
+    problem, learnt = local.LocalProblem(data, slice(3), kriging), local.learn_hyperparameters(data)
     gps = SharedHyperparameters(problem.inputs(), data.months % 12, problem.targets, problem.weights, problem.distances)
     gps.prior.set_parameters(learnt.parameters)
-    method, held_out = local.LocalGPs.at(data, learnt, slice(3))
+    method, held_out = local.LocalGPs.at(data, learnt, slice(3), kriging)
 
     def latent(site, rows):
         model, x = dense_gp(gps.prior, problem, site, rows)
@@ -109,7 +110,7 @@ def test_the_local_gps_find_what_kriging_cannot_and_batches_change_nothing(monke
     data, _ = weather(years=20)
     (method, ours), (_, theirs) = (fitted(kind, data, Method()) for kind in (Modal, Bcsd))
     assert np.mean((ours.mean - data.latent) ** 2) < 0.8 * np.mean((theirs.mean - data.latent) ** 2)
-    monkeypatch.setattr(base, "_SITES_AT_ONCE", 25)
+    monkeypatch.setattr(base, "_LEAST_BATCHES", 1)
     in_batches = fitted(Modal, data, Method())[0]
     np.testing.assert_allclose(in_batches.predict(data.features), method.predict(data.features), atol=1e-5)
 

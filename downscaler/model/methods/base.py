@@ -19,7 +19,7 @@ from downscaler.stats.kriging import Support
 from downscaler.stats.warp import Warp
 
 INNER_FOLDS = 5
-_SITES_AT_ONCE = 2048
+_SITES_AT_ONCE, _LEAST_BATCHES = 2048, 5
 
 
 @dataclass(frozen=True)
@@ -119,7 +119,9 @@ def year_blocks(months: NDArray, count: int = INNER_FOLDS) -> list[NDArray]:
 
 
 def site_batches(data: Training) -> list[slice]:
-    return [slice(first, first + _SITES_AT_ONCE) for first in range(0, len(data.sites), _SITES_AT_ONCE)]
+    """At least five where there are the sites, so that even a small fit can use several workers."""
+    size = max(1, min(_SITES_AT_ONCE, len(data.sites) // _LEAST_BATCHES))
+    return [slice(first, first + size) for first in range(0, len(data.sites), size)]
 
 
 def knows(values: NDArray, months: NDArray) -> NDArray:

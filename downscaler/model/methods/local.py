@@ -25,6 +25,7 @@ from downscaler.stats.warp import Warp
 _CONTRASTS = 12
 _SCORES_EACH, _MOST_SCORES = 3, 8  # of the other predictors
 _SITES_SAMPLED = 96  # for the eight hyperparameters
+Kriging = tuple[NDArray, NDArray]  # from `area_to_point`
 
 
 @dataclass(frozen=True)
@@ -48,12 +49,16 @@ class LocalGPs(Regression):
     def fit(cls, data: Training, options: job.Method, tasks: Tasks) -> Delayed:
         shared = tasks.shared(data)
         learnt = tasks(learn_hyperparameters, shared, kind="fit")
-        return tasks(cls.joined, [tasks(cls.at, shared, learnt, sites, kind="fit") for sites in site_batches(data)])
+        batches = [
+            tasks(cls.at, shared, learnt, sites, tasks(kriging_at, shared, sites), kind="fit")
+            for sites in site_batches(data)
+        ]
+        return tasks(cls.joined, batches)
 
     @classmethod
-    def at(cls, data: Training, learnt: "Learnt", sites: slice) -> tuple[Self, NDArray]:
+    def at(cls, data: Training, learnt: "Learnt", sites: slice, kriging: Kriging) -> tuple[Self, NDArray]:
         """The fit at these sites, and its held-out predictions."""
-        problem, power = LocalProblem(data, sites), data.warp.power
+        problem, power = LocalProblem(data, sites, kriging), data.warp.power
         coefficients, held_out = problem.solve(learnt)
         of_inputs, of_cycle = np.split(coefficients, [-len(CYCLE)], axis=1)
         of_inputs = of_inputs.reshape(len(of_cycle), SEASON.shape[1], -1).swapaxes(0, 1) / problem.scales
@@ -109,6 +114,11 @@ def other_scores(features: Features) -> NDArray:
     return features.values[:, columns[:_MOST_SCORES]]
 
 
+def kriging_at(data: Training, sites: slice | NDArray) -> Kriging:
+    assert data.support is not None
+    return area_to_point(data.support, data.sites.points[sites])
+
+
 class Learnt(NamedTuple):
     parameters: list[NDArray]  # of a `LocalPrior`
     values: dict[str, float]  # some of them, by name
@@ -117,10 +127,10 @@ class Learnt(NamedTuple):
 class LocalProblem:
     """The GPs' inputs and targets at some of the sites."""
 
-    def __init__(self, data: Training, sites: slice | NDArray) -> None:
+    def __init__(self, data: Training, sites: slice | NDArray, kriging: Kriging) -> None:
         assert data.support is not None
         self.months, points = data.months, data.sites.points[sites]
-        self.cells, self.kriging = area_to_point(data.support, points)
+        self.cells, self.kriging = kriging
         distances = np.linalg.norm(data.support.centres[self.cells] - points[:, None], axis=2)
         self.near = distances.argsort(axis=1)[:, :_CONTRASTS]  # among the site's cells
         self.distances = np.take_along_axis(distances, self.near, 1)
@@ -180,7 +190,8 @@ def learn_hyperparameters(data: Training) -> Learnt:
     start_gpflow()
     from downscaler.model.gp.local import SharedHyperparameters
 
-    sample = LocalProblem(data, np.sort(stream("local sample").permutation(len(data.sites))[:_SITES_SAMPLED]))
+    sites = np.sort(stream("local sample").permutation(len(data.sites))[:_SITES_SAMPLED])
+    sample = LocalProblem(data, sites, kriging_at(data, sites))
     gps = SharedHyperparameters(
         sample.inputs(), calendar_month(data.months), sample.targets, sample.weights, sample.distances
     )
