@@ -34,7 +34,7 @@ class Correction:
         if self.is_climatology:
             own = monthly_mean(record.values[training], record.months[training])
             factors = (self.monthly + _DRIZZLE) / (own + _DRIZZLE)
-        values = record.values * factors[calendar_month(record.months)]
+        values = record.values * factors.astype(record.values.dtype)[calendar_month(record.months)]
         return replace(record, values=values, credits=record.credits | self.credits)
 
 

@@ -43,7 +43,7 @@ class CellMeans:
     ) -> "CellMeans | None":
         """`pr` is [month, cell] on these `cells` of the grid, and `weights` [grid's cell, site]."""
         sites, shares = record.sites, row_shares(weights[cells])
-        difference = np.sqrt(np.mean((record.values @ shares.T - pr) ** 2, axis=0))
+        difference = np.sqrt(np.mean((SparseMap(shares)(record.values) - pr) ** 2, axis=0))
         kept = np.flatnonzero(difference < _AS_GOOD_AS_EQUAL * pr.mean(axis=0))
         if sites.are_gauges or not len(kept):
             return None

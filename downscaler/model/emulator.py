@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from downscaler import job
 from downscaler.core.arrays import Array, Dims
-from downscaler.core.calendars import calendar_month, in_cycles
+from downscaler.core.calendars import in_cycles
 from downscaler.core.errors import FitError
 from downscaler.core.tasks import Tasks
 from downscaler.model.cell_means import CellMeans
@@ -57,7 +57,7 @@ class Emulator:
     ) -> "Emulator":
         """Fit the residual model to the method's held-out errors."""
         method, unseen = fitted
-        months, calendar, held_out = data.months, calendar_month(data.months), unseen.mean
+        months, held_out = data.months, unseen.mean
         if not np.isfinite(held_out).all():
             site = data.sites.name(np.isfinite(held_out).all(axis=0).argmin())
             raise FitError(f"The {options.name} fit gave no finite prediction at {site}.")
@@ -67,10 +67,12 @@ class Emulator:
         errors = np.subtract(data.latent, held_out, dtype=np.float32)
 
         bias = trusted_monthly_means(errors, months) if method.needs_bias else np.zeros((12, len(data.sites)))
-        errors -= bias.astype(np.float32)[calendar]
+        table, calendar = in_cycles(errors, months)
+        table -= bias[calendar]
         # The part of the errors' variance that the posterior draws, and that the noise must not draw again.
         accounted = 0.0 if unseen.variance is None else spread_cycle(np.sqrt(unseen.variance), months) ** 2
         noise = CorrelatedNoise.fit(errors, months, data.sites, accounted)
+        del errors, table
         margin = _margin(data, held_out, bias, np.sqrt(noise.variance + accounted), noise)
         if not method.corrects_means:
             margin = Margin(margin.threshold, np.ones_like(margin.factor))

@@ -101,4 +101,5 @@ def training_data(
         if weights is not None:
             kept = CellMeans.fit(record, features.coarse_pr, weights, grid, cells, warp.offset)
         support = support_of(grid, cells, kept, record.sites)
-    return Training(warp.forward(record.values), features, record.sites, observations.static, warp, support), kept
+    latent = warp.forward(record.values)
+    return Training(latent, features, record.sites, observations.static, warp, support), kept

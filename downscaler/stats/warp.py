@@ -28,9 +28,9 @@ class Warp:
         of variance σ² in z at each site, the power maximises (power - 1) Σ log(y + offset) - Σ n log(σ²) / 2.
         `pooled` is the plain Box-Cox fit: one mean and variance, and any power from 0.05.
         """
-        offset = 0.005 * float(np.nanmean(precipitation))
-        varied = precipitation[:, np.fmax.reduce(precipitation) > np.fmin.reduce(precipitation)]
-        sample = varied[:, :: max(1, varied.shape[1] // _SITES_SAMPLED)]
+        offset = 0.005 * float(np.mean(precipitation, where=np.isfinite(precipitation), dtype=float))
+        varied = np.flatnonzero(np.fmax.reduce(precipitation) > np.fmin.reduce(precipitation))
+        sample = precipitation[:, varied[:: max(1, len(varied) // _SITES_SAMPLED)]].astype(float)
         counts = np.isfinite(sample).sum(axis=0)
         log_sum = np.nansum(np.log(sample + offset))
 
@@ -43,7 +43,11 @@ class Warp:
         return cls(float(max(powers, key=log_likelihood)), offset)
 
     def forward(self, precipitation: NDArray) -> NDArray:
-        return ((precipitation + self.offset) ** self.power - 1) / self.power
+        latent = precipitation + self.offset
+        latent **= self.power
+        latent -= 1
+        latent /= self.power
+        return latent
 
     def back(self, latent: NDArray) -> NDArray:
         """y = (1 + power z)^(1 / power) - offset, in place. It is never below zero."""

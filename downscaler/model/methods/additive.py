@@ -66,7 +66,7 @@ class Standardiser:
         """The paper's form has a constant mean; `by_site`, each site has its own. Anomalies always are by site."""
         axis = None if paper and not by_site else 0
         if paper:
-            valid, every_month = np.ma.masked_invalid(data.latent), np.ones((12, len(data.sites)))
+            valid, every_month = np.ma.masked_invalid(data.latent.astype(float)), np.ones((12, len(data.sites)))
             mean, spread = np.ma.filled(valid.mean(axis), 0), np.ma.filled(valid.std(axis), 0) + 1e-9
             climatology = Climatology(every_month * mean, every_month * spread)
         else:

@@ -143,7 +143,7 @@ class LocalProblem:
         weather = monthly_anomalies(coarse, self.months).std() + 1e-9
         self.scales = np.r_[np.full(1 + self.near.shape[1], weather), np.ones(self.others.shape[1])]
 
-        roots, kriged = 1 + data.warp.power * data.latent[:, sites], self.kriged_mean + self.level
+        roots, kriged = 1 + data.warp.power * data.latent[:, sites].astype(float), self.kriged_mean + self.level
         valid = np.isfinite(roots)
         self.amplitude = (np.nansum(roots, axis=0) + 1e-9) / (np.sum(np.abs(kriged), axis=0, where=valid) + 1e-9)
         residuals = roots / self.amplitude - kriged

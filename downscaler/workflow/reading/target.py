@@ -44,7 +44,7 @@ def files_of(patterns: Iterable[str | None]) -> Files:
 
 @dataclass(frozen=True)
 class TargetReading(Cached[TargetData]):
-    version, kind, slot = 1, TargetData, "cache/target"
+    version, kind, slot = 2, TargetData, "cache/target"
     libraries = ("scipy", *_GEOMETRY)
 
     target: job.Target
@@ -73,6 +73,7 @@ class TargetReading(Cached[TargetData]):
         workplace.workers.start(tensorflow=self.tensorflow and workplace.writes)
         with workplace.progress.stage("Reading the target"):
             record = read_target(self.target, self.region, self.periods)
+            record = replace(record, values=record.values.astype(np.float32))  # the largest array that a job holds
             correction = read_correction(self.target.correction, record) if self.target.correction else None
             sites = record.sites
             terrain = (
