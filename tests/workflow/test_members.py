@@ -138,3 +138,11 @@ def test_a_history_on_another_grid_joins_its_scenario():
     joined = cells((2015, 2016), [7.0, 9.0], [0, 0, 1, 1]).after(cells((2014, 2015), [1.0, 2.0, 4.0], [0, 1, 1, 2]))
     np.testing.assert_array_equal(joined.values[within(joined.months, (2014, 2014))], [[1.5, 3]] * 12)
     np.testing.assert_array_equal(joined.values[12:], [[7, 9]] * 24)
+
+
+def test_a_record_of_winters_only_projects_its_winters(job):
+    rewrite(job.parent / "era5/tp_monthly.nc", lambda d: d.isel(valid_time=np.isin(np.arange(480) % 12, (0, 1, 11))))
+    settings = PRESENT | {"predictors": [{"variable": "pr"}], "ensemble.draws": 20}
+    ours, observed = (by_month(part) for part in stores(downscaler.run(job, settings=settings, **QUIET)))
+    assert np.isnan(ours[2:11]).all()
+    np.testing.assert_allclose(ours, observed, rtol=0.1)

@@ -233,4 +233,4 @@ def test_temperature_moves_with_a_gauges_height(world):
         sites = TargetReading.of(job).build(workplace).record.sites
         raised = (replace(sites, elevation=sites.elevation + rise) for rise in (0, 1000))
         low, high = (TemperatureReading.of(job, each).build(workplace).at_sites.values for each in raised)
-    np.testing.assert_allclose(low - high, 6.5)
+    np.testing.assert_allclose(low - high, 6.5, rtol=0, atol=np.spacing(np.float32(300)))  # single precision
