@@ -44,10 +44,12 @@ def brazil(output):
 
 
 def calibration(name, skill):
+    """Where draws keep the coarse means, the basin's is all but exact, and its interval says nothing."""
     scores, months = skill["scores"], 12 * (skill["years"][1] - skill["years"][0] + 1)
     show(f"{name}: within the 90% interval", scores["coverage_90"], least=0.87, most=0.93)
-    error = 2 * np.sqrt(0.09 / months)
-    show(f"{name}: the same, basin mean", scores["basin_coverage_90"], least=0.9 - error, most=0.9 + error)
+    if "bcsd" not in skill["baselines"]:
+        error = 2 * np.sqrt(0.09 / months)
+        show(f"{name}: the same, basin mean", scores["basin_coverage_90"], least=0.9 - error, most=0.9 + error)
 
 
 def on_test_years(name, skill, most):

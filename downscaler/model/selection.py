@@ -18,6 +18,7 @@ from downscaler.model.methods.registry import method_named
 from downscaler.model.observations import Observed
 from downscaler.model.predictors.feature_set import FeatureSet
 from downscaler.model.predictors.features import Features
+from downscaler.model.predictors.precipitation import coarse_pr_among
 from downscaler.model.trained import training_data
 from downscaler.stats.cycles import mean_cycle, spread_cycle
 from downscaler.stats.scores import log_loss
@@ -59,7 +60,10 @@ class Selector:
         self.validating = year_of(self.record.months) > fitted[-1]
         self.fitting = self.record.during(~self.validating)
         self.predictors, self.method, self.change, self.tasks, self.compute = predictors, method, change, tasks, compute
-        self.warp = method_named(method.name).fit_warp(self.fitting.values, self.fitting.months, method)
+        has_coarse_pr = coarse_pr_among(predictors) is not None
+        self.warp = method_named(method.name).fit_warp(
+            self.fitting.values, self.fitting.months, method, has_coarse_pr=has_coarse_pr
+        )
         dynamic = [number for number, predictor in enumerate(predictors) if not predictor.static]
         self.observed = dict(zip(dynamic, observations.predictors, strict=True))
 

@@ -22,6 +22,7 @@ from downscaler.model.methods.registry import method_named
 from downscaler.model.observations import Observations
 from downscaler.model.predictors.feature_set import FeatureSet
 from downscaler.model.predictors.features import Features
+from downscaler.model.predictors.precipitation import coarse_pr_among
 from downscaler.model.present_day import PresentDay, fit_present_day, simulated_features
 from downscaler.stats.warp import Warp
 
@@ -58,7 +59,8 @@ class Model:
         """A task for the model that is fitted and standardised on these years alone."""
         fitted = np.isin(year_of(observations.target.months), years)
         record = observations.target if fitted.all() else observations.target.during(fitted)
-        warp = method_named(method.name).fit_warp(record.values, record.months, method)
+        has_coarse_pr = coarse_pr_among([item.predictor for item in observations.predictors]) is not None
+        warp = method_named(method.name).fit_warp(record.values, record.months, method, has_coarse_pr=has_coarse_pr)
         sites, coarse_grid, months = record.sites, observations.coarse_grid, record.months
         feature_set, features = FeatureSet.fit(
             observations.predictors, sites, coarse_grid, warp, months=months, reference=reference, change=change

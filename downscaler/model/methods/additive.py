@@ -122,7 +122,7 @@ class AdditiveGp(Regression):
     read_outs: Annotated[dict[str, Array], Dims("site")]  # memberships, and lengthscales in degrees
 
     @classmethod
-    def fit_warp(cls, precipitation: NDArray, months: NDArray, options: job.Method) -> Warp:
+    def fit_warp(cls, precipitation: NDArray, months: NDArray, options: job.Method, *, has_coarse_pr: bool) -> Warp:
         return Warp.fit(precipitation, months, pooled=options.form == "paper")
 
     @property

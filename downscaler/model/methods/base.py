@@ -61,7 +61,7 @@ class Regression(ABC):
         """A task for the method fitted on all the data, and its `HeldOut` predictions, as a pair."""
 
     @classmethod
-    def fit_warp(cls, precipitation: NDArray, months: NDArray, options: job.Method) -> Warp:
+    def fit_warp(cls, precipitation: NDArray, months: NDArray, options: job.Method, *, has_coarse_pr: bool) -> Warp:
         """The transform of precipitation, [month, site] in mm/day, under which the method is fitted."""
         return Warp.fit(precipitation, months)
 

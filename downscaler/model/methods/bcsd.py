@@ -1,6 +1,6 @@
 """`bcsd`: each coarse cell's ratio to its normal, kriged to the sites."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated, Self
 
@@ -39,6 +39,10 @@ class Bcsd(Regression):
     @classmethod
     def fit(cls, data: Training, options: job.Method, tasks: Tasks) -> Delayed:
         return tasks(cls.with_held_out, tasks.shared(data))
+
+    @classmethod
+    def fit_warp(cls, precipitation: NDArray, months: NDArray, options: job.Method, *, has_coarse_pr: bool) -> Warp:
+        return replace(Warp.fit(precipitation, months), power=1 / 3)
 
     @classmethod
     def with_held_out(cls, data: Training) -> tuple[Self, HeldOut]:

@@ -21,6 +21,7 @@ from downscaler.model.predictors.features import Features
 from downscaler.stats.cycles import cycle_basis, harmonics, mean_cycle
 from downscaler.stats.kriging import matern32
 from downscaler.stats.linear import fill_gaps, leading_patterns, matrix_power
+from downscaler.stats.warp import Warp
 
 MODE_COUNTS = (1, 2, 3, 5, 8, 12, 20, 30, 45, 60, 80, 100)
 _SEASONAL_SCORES = 6  # of each predictor, the leading ones whose effect may vary with the season
@@ -71,6 +72,12 @@ class Modal(Regression):
         matern = tried(tasks(_richer, plain, counts, {"matern": True}))
         both = tried(tasks(_both, plain, seasonal, counts))
         return tasks(cls.with_best, shared, plain, seasonal, matern, both, kind="fit")
+
+    @classmethod
+    def fit_warp(cls, precipitation: NDArray, months: NDArray, options: job.Method, *, has_coarse_pr: bool) -> Warp:
+        """The likelihood's power suits whole anomalies. What coarse precipitation leaves is most even in cube roots."""
+        warp = Warp.fit(precipitation, months)
+        return replace(warp, power=1 / 3) if has_coarse_pr and not options.modes else warp
 
     @classmethod
     def other_forms(cls) -> tuple[type[Regression], ...]:
