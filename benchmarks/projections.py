@@ -65,7 +65,7 @@ def present_day(name, result, years):
 
 
 def own_change(name, result, paths, reference, horizon):
-    """Each run's members beside its own cells, of which those with at least ten sites count."""
+    """Each run's members beside its own cells. Those with under ten sites do not count."""
     ensemble, on_cells, beyond = xr.open_zarr(result.ensemble), [], []
     for variant in np.unique(ensemble["variant_label"]):
         own = xr.open_mfdataset(sorted(path for path in paths if variant in path.name), data_vars="minimal")[
@@ -80,9 +80,11 @@ def own_change(name, result, paths, reference, horizon):
         row, column = (abs(mean[axis].values[:, None] - own[axis].values).argmin(axis=1) for axis in ("lat", "lon"))
         for i, j in np.ndindex(wanted.shape[1:]):
             inside = {"lat": row == i, "lon": column == j}
-            if today[0].isel(inside).count() >= 10:
+            if (sites := int(today[0].isel(inside).count())) >= 10:
                 ours = 100 * later.isel(inside).sum(["lat", "lon"]) / today.isel(inside).sum(["lat", "lon"])
-                on_cells.append(abs(ours - wanted[:, i, j]).where(own_today[:, i, j] > NEARLY_DRY).max())
+                on_cells.append(
+                    (sites, float(abs(ours - wanted[:, i, j]).where(own_today[:, i, j] > NEARLY_DRY).max()))
+                )
 
         def around(field, own=own, mean=mean):
             """[4, month, lat, lon]: in the cells whose centres surround each site."""
@@ -91,8 +93,9 @@ def own_change(name, result, paths, reference, horizon):
 
         excess = np.maximum(found - around(wanted).max(axis=0), around(wanted).min(axis=0) - found)
         beyond.append(excess.where(around(own_today).min(axis=0) > NEARLY_DRY).max())
-    name = f"{name}, {horizon.start}-{horizon.stop}"
-    show(f"{name}: largest miss of a GCM cell's change in a month, points", np.nanmax(on_cells), most=4)
+    name, (sites, misses) = f"{name}, {horizon.start}-{horizon.stop}", np.transpose(on_cells)
+    show(f"{name}: largest miss of a GCM cell's change in a month, points", np.nanmax(misses), most=4)
+    show("  The same in cells with 20 sites or more", np.nanmax(misses[sites >= 20]), most=4)
     show(f"{name}: largest change at a site beyond the four cells around, points", np.nanmax(beyond), most=10)
 
 

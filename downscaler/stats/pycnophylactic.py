@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage, sparse
 
-OVERSHOOT = 0.055  # beyond the surrounding cells; with none, a peak could keep its mean only as a step
+OVERSHOOT = 0.05  # beyond the surrounding cells; with none, a peak could keep its mean only as a step
 _BLUR = 0.085  # in cells
 _STEPS = 40  # the blur has then reached √40 × 0.085, or half a cell
 _INTEGRAL_GAIN = 0.3
