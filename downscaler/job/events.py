@@ -3,9 +3,9 @@
 import re
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from downscaler.core.calendars import calendar_month
 from downscaler.job.section import Count, Section
@@ -27,7 +27,24 @@ PERCENTILE_EVENTS = (
     PercentileEvent("dry10", 0.1, above=False),
     PercentileEvent("dry05", 0.05, above=False),
 )
-_SUFFIXES = ("_error", "_min", "_max", "_by_model")
+_SUFFIXES = ("_error", "_min", "_max", "_by_model", "_lower", "_upper")
+
+
+def _usable(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", name):
+        raise ValueError("an event's name holds only letters, digits and underscores.")
+    if any(name == event.name for event in PERCENTILE_EVENTS) or name.endswith(_SUFFIXES):
+        raise ValueError(f"the name '{name}' would clash with a built-in one. Change it.")
+    return name
+
+
+EventName = Annotated[str, AfterValidator(_usable)]
+
+
+def require_distinct(events: tuple[Any, ...]) -> tuple[Any, ...]:
+    if len({event.name.lower() for event in events}) < len(events):
+        raise ValueError("two events share a name. Rename one.")
+    return events
 
 
 class Level(Section):
@@ -42,7 +59,7 @@ class Level(Section):
 
 
 class Event(Section):
-    name: str
+    name: EventName
     """Letters, digits and underscores. Its probability is stored as `p_<name>`."""
     months: tuple[Annotated[int, Field(ge=1, le=12)], ...] = Field(min_length=1, max_length=12)
     """Consecutive calendar months, such as `[12, 1, 2]`. The event counts in the year it ends."""
@@ -57,10 +74,6 @@ class Event(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", self.name):
-            raise ValueError("an event's name holds only letters, digits and underscores.")
-        if any(self.name == event.name for event in PERCENTILE_EVENTS) or self.name.endswith(_SUFFIXES):
-            raise ValueError(f"the name '{self.name}' would clash with a built-in one. Change it.")
         self._require_either("above", "below")
         if any(calendar_month(later - earlier) != 1 for earlier, later in pairwise(self.months)):
             raise ValueError("list every month in order, such as [6, 7, 8, 9].")
@@ -77,9 +90,4 @@ class Extremes(Section):
     water_year_start: int = Field(default=10, ge=1, le=12)
     """The first month of the water year."""
 
-    @field_validator("events")
-    @classmethod
-    def _distinct(cls, events: tuple[Event, ...]) -> tuple[Event, ...]:
-        if len({event.name.lower() for event in events}) < len(events):
-            raise ValueError("two events share a name. Rename one.")
-        return events
+    _distinct = field_validator("events")(require_distinct)

@@ -22,21 +22,35 @@ class Correction(Section):
         return self._require_either("factors", "path")
 
 
-class Target(Section):
-    paths: Names = Field(min_length=1)
-    """Fine-scale precipitation: NetCDF, Zarr, GRIB or CSV. Globs and fsspec URLs work."""
+class Source(Section):
+    """Files of observations, and how to read them."""
+
+    paths: Names = ()
     units: str | None = None
     """Needed only where the file does not say; overrides the file."""
     name: str | None = None
     """The variable or column, if its name is not a usual one."""
-    correction: Correction | None = None
-    """Scale the target by calendar month before training, for instance towards gauges."""
-    elevation: str | None = None
-    """An elevation grid for the sites. By default `reanalysis.orography`, or the gauges' own."""
     stations: str | None = None
     """For gauges: a CSV of their ids and positions."""
     crs: str | None = None
     """The coordinate system of projected positions, such as `EPSG:32642`."""
+
+
+class Target(Source):
+    paths: Names = Field(min_length=1)
+    """Fine-scale precipitation: NetCDF, Zarr, GRIB or CSV. Globs and fsspec URLs work."""
+    correction: Correction | None = None
+    """Scale the target by calendar month before training, for instance towards gauges."""
+    elevation: str | None = None
+    """An elevation grid for the sites. By default `reanalysis.orography`, or the gauges' own."""
+
+
+class Temperature(Source):
+    paths: Names = ()
+    """Observed temperature, from grids or gauges: `tas`, or `tasmax` and `tasmin`, or all three. By default the
+    daily files if they hold it, then the target's, then the reanalysis."""
+    name: str | None = None
+    """The variable or column of the mean temperature, if its name is not a usual one."""
 
 
 class Region(Section):

@@ -4,12 +4,13 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from downscaler.job.daily import Daily
 from downscaler.job.events import Extremes
 from downscaler.job.method import Method
 from downscaler.job.periods import Periods
 from downscaler.job.predictor import COARSE_PR, Predictor
 from downscaler.job.section import Count, Section, Years
-from downscaler.job.sources import Gcms, Reanalysis, Region, Target
+from downscaler.job.sources import Gcms, Reanalysis, Region, Target, Temperature
 
 DEFAULT_HORIZONS: tuple[tuple[int, int], ...] = ((2041, 2070), (2071, 2100))
 
@@ -27,6 +28,10 @@ class Ensemble(Section):
 
 class Job(Section):
     target: Target
+    temperature: Temperature | None = None
+    """Makes temperature a target, which each member draws with its precipitation. `daily` implies it."""
+    daily: Daily | None = None
+    """`daily: {}` turns on [daily weather](daily.md)."""
     region: Region = Region()
     reanalysis: Reanalysis = Reanalysis()
     predictors: tuple[Predictor, ...] = Field(min_length=1, max_length=100)
@@ -47,6 +52,11 @@ class Job(Section):
     @classmethod
     def _named(cls, method: Any) -> Any:
         return {"name": method} if isinstance(method, str) else method
+
+    @field_validator("daily", "temperature", mode="before")
+    @classmethod
+    def _switched(cls, section: Any) -> Any:
+        return {True: {}, False: None}[section] if isinstance(section, bool) else section
 
     @model_validator(mode="after")
     def _usable_predictors(self) -> Self:
