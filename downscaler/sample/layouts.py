@@ -1,6 +1,6 @@
 """Saving the generated world as ERA5 and CMIP6 files really come."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,16 +9,18 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from downscaler.core.calendars import calendar_month, first_days, label, year_of
+from downscaler.core.calendars import calendar_month, days_in, first_days, label, year_of
 from downscaler.core.formulas import dew_point
 from downscaler.core.variables import GRAVITY, PRECIPITATION, VARIABLES, height_of_level
+from downscaler.sample.days import TEMPERATURES, Days
 from downscaler.sample.world import FIRST_SCENARIO_YEAR, Climate, orography
 
 LABEL = {"generated": "true", "title": "Generated sample data from downscaler; not real"}
 LEVELS = (850.0, 500.0, 200.0)
 # South, north, west and east of what is saved of each variable.
 _BASIN, _ASIA = (30, 38, 72, 82), (8, 46, 54, 96)
-_AREAS = {"zg": _ASIA, "tas": (20, 40, 64, 86), "ts": (-6, 6, 160, 240), "psl": (34, 72, -30, -14)}
+_AREAS = {"zg": _ASIA, "ts": (-6, 6, 160, 240), "psl": (34, 72, -30, -14)}
+_AREAS |= dict.fromkeys(("tas", "tasmax", "tasmin"), (20, 40, 64, 86))
 _ERA5 = {  # name, units and grid spacing
     "tas": ("t2m", "K", 0.5),
     "tdps": ("d2m", "K", 0.5),
@@ -28,7 +30,8 @@ _ERA5 = {  # name, units and grid spacing
     "zg": ("z", "m**2 s**-2", 2),
 }
 _CMIP_TIME = "days since 1850-01-01"
-_CMIP_UNITS = {PRECIPITATION: "kg m-2 s-1", "huss": "1"}
+_CMIP_UNITS = {PRECIPITATION: "kg m-2 s-1", "huss": "1", "tasmax": "K", "tasmin": "K"}
+DAILY_YEARS = 20  # the last of the observed ones
 
 
 @dataclass(frozen=True)
@@ -46,18 +49,23 @@ def _era5_axes(area: tuple[float, ...], step: float) -> tuple[NDArray, NDArray]:
     return np.arange(north, south - step / 2, -step), np.arange(west, east + step / 2, step)
 
 
+def _era5_coords(axes: tuple[NDArray, NDArray]) -> dict[str, Any]:
+    return {
+        "number": 0,
+        "latitude": ("latitude", axes[0].astype(float), {"units": "degrees_north"}),
+        "longitude": ("longitude", axes[1].astype(float), {"units": "degrees_east"}),
+    }
+
+
 def _era5_file(
     path: Path, name: str, units: str, values: NDArray, months: NDArray, axes: tuple[NDArray, NDArray]
 ) -> None:
     hours = 6 if name == "tp" else 0  # accumulations are stamped 06:00
     stamps = first_days(months).astype(np.int64) + 3600 * hours
     time = {"units": "seconds since 1970-01-01", "calendar": "proleptic_gregorian", "standard_name": "time"}
-    coords = {
-        "number": 0,
+    coords = _era5_coords(axes) | {
         "valid_time": ("valid_time", stamps, time),
         "expver": ("valid_time", np.full(len(months), "0001")),
-        "latitude": ("latitude", axes[0].astype(float), {"units": "degrees_north"}),
-        "longitude": ("longitude", axes[1].astype(float), {"units": "degrees_east"}),
     }
     levels = {"pressure_level": ("pressure_level", list(LEVELS), {"units": "hPa"})} if values.ndim == 4 else {}
     dims = ("valid_time", *levels, "latitude", "longitude")
@@ -87,6 +95,21 @@ def write_era5(folder: Path, climate: Climate, variables: tuple[str, ...], step:
     return xr.DataArray(pr, [("time", climate.months), ("lat", axes[0]), ("lon", axes[1])])
 
 
+def write_era5_days(folder: Path, climate: Climate, pr: xr.DataArray) -> None:
+    """The days of the last years of `pr`, as `fetch era5` saves ERA5's daily statistics."""
+    pr = pr.isel(time=slice(-12 * DAILY_YEARS, None))
+    months, lat, lon = (pr[axis].values for axis in pr.dims)
+    days = Days(replace(climate, months=months), days_in(months).astype(int), lat[:, None], lon)
+    monthly = {name: climate.field(name, lat[:, None], lon)[-len(months) :] for name in TEMPERATURES}
+    fields = {"tp": days.precipitation(pr.values) / 1000} | days.temperatures(monthly)
+    time = {"units": f"days since {label(months[0])}-01 00:00:00", "calendar": "proleptic_gregorian"}
+    coords = {"valid_time": ("valid_time", np.arange(len(fields["tp"])), time), **_era5_coords((lat, lon))}
+    (folder / "era5/daily").mkdir(exist_ok=True)
+    for name, values in fields.items():
+        variable = ("valid_time", "latitude", "longitude"), values, {"units": "m day-1" if name == "tp" else "K"}
+        xr.Dataset({name: variable}, coords, LABEL).to_netcdf(folder / f"era5/daily/{name}_daily.nc")
+
+
 def _month_bounds(months: NDArray, calendar: str) -> NDArray:
     """[month, 2] for consecutive months, in `_CMIP_TIME`."""
     starts = [
@@ -97,8 +120,10 @@ def _month_bounds(months: NDArray, calendar: str) -> NDArray:
     return np.c_[edges[:-1], edges[1:]]
 
 
-def write_cmip6(folder: Path, gcm: Gcm, member: str, climate: Climate, variable: str, *, with_history: bool) -> None:
-    """Regional cuts of a global grid, with longitudes from 0 to 360, in ESGF's folder tree."""
+def write_cmip6(
+    folder: Path, gcm: Gcm, member: str, climate: Climate, variable: str, *, with_history: bool, table: str = "Amon"
+) -> None:
+    """Regional cuts of a global grid, with longitudes from 0 to 360, in ESGF's folder tree. `day` has only `pr`."""
     south, north, west, east = _AREAS.get(variable, _BASIN)
     lat, lon = np.arange(-90 + gcm.steps[0] / 2, 90, gcm.steps[0]), np.arange(0, 360, gcm.steps[1])
     lat = lat[(lat > south - 1.5 * gcm.steps[0]) & (lat < north + 1.5 * gcm.steps[0])]
@@ -111,15 +136,21 @@ def write_cmip6(folder: Path, gcm: Gcm, member: str, climate: Climate, variable:
         )
         coords = {"plev": ("plev", 100 * np.array(LEVELS) + 1e-8, {"units": "Pa"})} | coords
     else:
-        values = climate.field(variable, lat[:, None], lon) / (86400 if variable == PRECIPITATION else 1)
-    bounds = _month_bounds(climate.months, gcm.calendar)
-    past = year_of(climate.months) < FIRST_SCENARIO_YEAR
+        values = climate.field(variable, lat[:, None], lon)
+    months, bounds = climate.months, _month_bounds(climate.months, gcm.calendar)
+    if table == "day":
+        lengths = np.diff(bounds).ravel().astype(int)
+        values = Days(climate, lengths, lat[:, None], lon).precipitation(values)
+        months, bounds = np.repeat(months, lengths), np.arange(bounds[0, 0], bounds[-1, 1])[:, None] + [0, 1]
+    if variable == PRECIPITATION:
+        values = values / 86400
+    past = year_of(months) < FIRST_SCENARIO_YEAR
     experiments = [("ScenarioMIP", climate.scenario, ~past)]
     if with_history:
         experiments.append(("CMIP", "historical", past))
     for activity, experiment, rows in experiments:
         time = {"units": _CMIP_TIME, "calendar": gcm.calendar, "bounds": "time_bnds", "axis": "T"}
-        attrs = {"units": _CMIP_UNITS.get(variable, VARIABLES[variable].units)}
+        attrs = {"units": _CMIP_UNITS.get(variable) or VARIABLES[variable].units}
         dataset = xr.Dataset(
             {
                 variable: (("time", *coords), values[rows].astype(np.float32), attrs),
@@ -131,13 +162,14 @@ def write_cmip6(folder: Path, gcm: Gcm, member: str, climate: Climate, variable:
                 "source_id": gcm.name,
                 "experiment_id": experiment,
                 "variant_label": member,
-                "table_id": "Amon",
+                "table_id": table,
                 "license": "CC0",
             },
         )
-        span = "-".join(label(month).replace("-", "") for month in climate.months[rows][[0, -1]])
-        facets = (activity, "Sample", gcm.name, experiment, member, "Amon", variable, gcm.grid_label, "v20200101")
+        ends = cftime.num2date(dataset["time"].values[[0, -1]], _CMIP_TIME, gcm.calendar)
+        span = "-".join(date.strftime("%Y%m%d" if table == "day" else "%Y%m") for date in ends)
+        facets = (activity, "Sample", gcm.name, experiment, member, table, variable, gcm.grid_label, "v20200101")
         place = folder.joinpath("CMIP6", *facets)
         place.mkdir(parents=True, exist_ok=True)
-        name = f"{variable}_Amon_{gcm.name}_{experiment}_{member}_{gcm.grid_label}_{span}.nc"
+        name = f"{variable}_{table}_{gcm.name}_{experiment}_{member}_{gcm.grid_label}_{span}.nc"
         dataset.to_netcdf(place / name, encoding={variable: {"_FillValue": 1e20}})

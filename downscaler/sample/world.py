@@ -20,8 +20,10 @@ from downscaler.stats.linear import with_memory
 
 WARMING_BY_2100 = {"ssp126": 1.0, "ssp245": 2.3, "ssp370": 3.7, "ssp585": 5.0}  # K above 2000
 FIRST_SCENARIO_YEAR = 2015
-_MODES = 10
+RANGE_GROWTH = -0.02  # of the logarithm of the daily range of temperature, per kelvin
+MODES = 10
 _LOCAL_SHARE = 0.15  # of the variance of z, which only the fine grid has
+_SHARE_OF_RANGE = {"tasmax": 0.55, "tasmin": -0.45}  # above the mean
 _SPREAD = 0.085  # c today; a coefficient of variation of about 0.43
 
 
@@ -29,6 +31,18 @@ def orography(lat: NDArray, lon: NDArray) -> NDArray:
     """Metres: a plateau with ridges, falling to a plain in the south-west."""
     plateau = 4300 * np.exp(-(((lat - 34.5) / 5) ** 4) - ((lon - 82) / 10.5) ** 4)
     return 150 + plateau * (1 + 0.15 * np.sin(2.6 * lat + 1.3 * lon))
+
+
+def plane_waves(lat: NDArray, lon: NDArray, longest: float, shift: float = 0.0) -> NDArray:
+    """[mode, lat, lon]: sₖ cos θₖ and sₖ sin θₖ for five plane waves θₖ, the `longest` so many degrees.
+
+    Σ sₖ² = 1, so that independent amplitudes of unit variance give a field of unit variance.
+    """
+    rank = np.arange(MODES // 2)[:, None, None]
+    wavelength, direction = longest / (1 + 1.4 * rank), 2.4 * rank + 1  # degrees; radians from east
+    phase = 2 * np.pi / wavelength * (lat * np.sin(direction) + lon * np.cos(direction)) + shift
+    size = 0.7**rank / np.sqrt((0.49**rank).sum())
+    return np.concatenate([size * np.cos(phase), size * np.sin(phase)])
 
 
 @dataclass(frozen=True)
@@ -56,28 +70,21 @@ class Climate:
         """[month, 1, 1]: a yearly cosine that is 1 in the month `peak`, where January is 1."""
         return np.cos(2 * np.pi * (calendar_month(self.months[:, None, None]) + 1 - peak) / 12)
 
-    def _white(self, what: str, *shape: int) -> NDArray:
-        """History is the same in every scenario, and each scenario has its own weather after it."""
-        past = int((year_of(self.months) < FIRST_SCENARIO_YEAR).sum())
-        parts = (("historical", past), (self.scenario, len(self.months) - past))
+    def white(self, what: str, *shape: int, steps: NDArray | int = 1) -> NDArray:
+        """Noise with `steps` rows for each month. History is the same in every scenario; after it each has its own."""
+        past = np.repeat(year_of(self.months) < FIRST_SCENARIO_YEAR, steps)
+        parts = (("historical", past.sum()), (self.scenario, (~past).sum()))
         return np.concatenate(
             [stream(self.seed, self.name, what, era).standard_normal((n, *shape)) for era, n in parts]
         )
 
     @cached_property
     def _modes(self) -> NDArray:
-        return with_memory(self._white("weather", _MODES), np.full(_MODES, 0.2))
+        return with_memory(self.white("weather", MODES), np.full(MODES, 0.2))
 
     def weather(self, lat: NDArray, lon: NDArray, shift: float = 0.0) -> NDArray:
-        """[month, lat, lon] waves of unit variance. A `shift` of phase gives a related field.
-
-        Σₖ sₖ (aₖ cos θₖ + bₖ sin θₖ) over five plane waves θₖ, with Σ sₖ² = 1 and a, b unit AR(1) series.
-        """
-        rank = np.arange(_MODES // 2)[:, None, None]
-        wavelength, direction = 70 / (1 + 1.4 * rank), 2.4 * rank + 1  # degrees; radians from east
-        phase = 2 * np.pi / wavelength * (lat * np.sin(direction) + lon * np.cos(direction)) + shift
-        size = 0.7**rank / np.sqrt((0.49**rank).sum())
-        return np.tensordot(self._modes, np.concatenate([size * np.cos(phase), size * np.sin(phase)]), 1)
+        """[month, lat, lon] waves of unit variance. A `shift` of phase gives a related field."""
+        return np.tensordot(self._modes, plane_waves(lat, lon, 70, shift), 1)
 
     def mean_precipitation(self, lat: NDArray, lon: NDArray) -> NDArray:
         """[month, lat, lon] mm/day: a monsoon that fades northwards and winter storms that fade eastwards."""
@@ -101,7 +108,7 @@ class Climate:
         """[month, lat, lon] mm/day."""
         z = self.weather(lat, lon)
         if self.fine:
-            local = gaussian_filter(self._white("local", *z.shape[1:]), (0, 1, 1), mode="wrap")
+            local = gaussian_filter(self.white("local", *z.shape[1:]), (0, 1, 1), mode="wrap")
             z = np.sqrt(1 - _LOCAL_SHARE) * z + np.sqrt(_LOCAL_SHARE) * local / local.std()
         return self.mean_precipitation(lat, lon) * np.maximum(1 + self._spread * z, 0) ** 5 / self._fifth_moment
 
@@ -117,8 +124,11 @@ class Climate:
         """[month, lat, lon] in the product's units."""
         if variable == PRECIPITATION:
             return self.precipitation(lat, lon)
+        if variable in _SHARE_OF_RANGE:
+            daily_range = 11 * np.exp(RANGE_GROWTH * self.warming - 0.06 * self.weather(lat, lon))
+            return self.field("tas", lat, lon) + _SHARE_OF_RANGE[variable] * daily_range
         height, wet, summer = orography(lat, lon), self.weather(lat, lon), self._season(7)
-        noise = self._white(f"{variable}{level}", 1, 1)
+        noise = self.white(f"{variable}{level}", 1, 1)
         tas = 303 - 0.5 * np.abs(lat - 10) - 0.0065 * height + 0.3 * lat * summer + self.warming + self.warm_bias
         moisture = np.exp(0.07 * self.warming + 0.6 * summer + 0.12 * wet + 0.04 * noise - height / 2500)
         pressure = 101325 * (1 - height / 44331) ** 5.256 + 80 * noise + 0 * wet
@@ -137,4 +147,4 @@ class Climate:
                 return pressure
         waves = self.weather(lat, lon, shift=level / 400)
         mean = height_of_level(level) * (1.03 - 0.0012 * lat + 0.01 * summer + 0.0035 * self.warming)
-        return mean + (40 - level / 35) * (0.3 * noise - waves) + self._white(f"grain{level}", *wet.shape[1:]) * 3
+        return mean + (40 - level / 35) * (0.3 * noise - waves) + self.white(f"grain{level}", *wet.shape[1:]) * 3

@@ -12,7 +12,7 @@ import xarray as xr
 from downscaler.core.calendars import Years, days_in, label, months_of
 from downscaler.core.randomness import stream
 from downscaler.core.variables import PRECIPITATION, TEMPERATURE
-from downscaler.sample.layouts import Gcm, write_cmip6, write_era5
+from downscaler.sample.layouts import Gcm, write_cmip6, write_era5, write_era5_days
 from downscaler.sample.world import Climate, orography
 
 OBSERVED_YEARS, MODEL_YEARS = (1980, 2019), (1970, 2100)
@@ -70,6 +70,7 @@ extremes:
 ensemble: {draws: 20, seed: 0}
 output: results
 """
+DAILY_SECTION = "daily: {paths: [era5/daily/*.nc], draws: 1}\n"
 
 
 def write_world(
@@ -82,24 +83,38 @@ def write_world(
     observed: Years = OBSERVED_YEARS,
     scenarios: tuple[str, ...] = ("ssp585",),
     variables: tuple[str, ...] = ALL_VARIABLES,
+    daily: bool = False,
+    gcm_days: bool = False,
 ) -> Path:
-    """Returns the job file. `step` is the fine grid's; models past the third repeat the biases."""
+    """Returns the job file. `step` is the fine grid's; models past the third repeat the biases.
+
+    `daily` adds observed days, and the job's section for them. `gcm_days` adds each run's daily `pr`, and its
+    monthly `tasmax` and `tasmin`.
+    """
     reality = Climate("reality", months_of(observed), seed=seed, fine=True)
-    _write_gauges(folder, write_era5(folder, reality, variables, step), seed)
+    pr = write_era5(folder, reality, variables, step)
+    _write_gauges(folder, pr, seed)
+    if daily:
+        write_era5_days(folder, reality, pr)
+    files = [(variable, "Amon") for variable in variables]
+    if gcm_days:
+        files += [(PRECIPITATION, "day"), ("tasmax", "Amon"), ("tasmin", "Amon")]
     for number in range(models):
         repeat, kind = divmod(number, len(GCMS))
         gcm = replace(GCMS[kind], name=f"{GCMS[kind].name}{repeat or ''}")
         for member in (f"r{run + 1}i1p1f{gcm.forcing}" for run in range(runs)):
             for scenario in scenarios:
                 climate = Climate(f"{gcm.name} {member}", months_of(MODEL_YEARS), scenario, seed, **gcm.biases)
-                for variable in variables:
-                    write_cmip6(folder, gcm, member, climate, variable, with_history=scenario == scenarios[0])
+                for variable, table in files:
+                    write_cmip6(
+                        folder, gcm, member, climate, variable, with_history=scenario == scenarios[0], table=table
+                    )
     parts = {"West": (70, 75.5), "Middle": (75.5, 78.5), "East": (78.5, 85)}
     _write_outlines(folder / "basin.geojson", {"Generated basin": OUTLINE})
     _write_outlines(
         folder / "subbasins.geojson", {n: OUTLINE & shapely.box(w, 0, e, 90) for n, (w, e) in parts.items()}
     )
-    (folder / "job.yaml").write_text(JOB)
+    (folder / "job.yaml").write_text(JOB + DAILY_SECTION if daily else JOB)
     return folder / "job.yaml"
 
 
