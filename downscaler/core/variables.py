@@ -15,6 +15,7 @@ from downscaler.core import formulas
 GRAVITY = 9.80665  # m s-2
 
 PRECIPITATION, TEMPERATURE = "pr", "tas"  # the variables that are written
+TASMAX, TASMIN, TASRANGE, TASSKEW = "tasmax", "tasmin", "tasrange", "tasskew"
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Derived:
 
 @dataclass(frozen=True)
 class Variable:
-    kind: Literal["surface", "level", "static", "factor"]  # the first two can be predictors
+    kind: Literal["surface", "level", "diurnal", "static", "factor"]  # the first two can be predictors
     units: str
     aliases: tuple[str, ...]  # in ERA5, NCEP and common gridded products
     believable: tuple[float, float]  # range of the mean over a file
@@ -36,6 +37,8 @@ class Variable:
     transform: Literal["none", "log", "warp"] = "none"  # towards a Gaussian; `warp` is the target's Box-Cox
     change: Literal["difference", "ratio"] = "difference"  # how two climates of it compare
     aggregation: Literal["mean", "sum"] = "mean"  # `sum` for water that falls, which files may give as totals
+    of_day: Literal["mean", "max", "min"] = "mean"  # what a day keeps of finer steps
+    is_difference: bool = False  # of two temperatures, so that degrees Celsius are kelvins
     rises_as_a_whole: bool = False  # warming lifts the whole field, and its pattern is the weather
     is_level_height: bool = False  # the height of its pressure level, so that its size tells the level
     equivalent: tuple[str, float] | None = None  # units of another dimension, and how many make one of `units`
@@ -52,16 +55,18 @@ class Variable:
     @property
     def may_be_negative(self) -> bool:
         """In a file, where a temperature may be in Celsius."""
-        return self.believable[0] < 0 or self.units == "K"
+        return self.believable[0] < 0 or (self.units == "K" and not self.is_difference)
 
 
 _PRECIPITATION_IN_ERA5 = ("tp", "mtpr", "avg_tprate")
+_PRECIPITATION_ELSEWHERE = ("precip", "prcp", "precipitation", "prate", "pre", "rr", "ppt", "rain", "rainfall", "ptot")
+_MEAN_TEMPERATURE = ("temp", "tmean", "tavg", "tg", "t_mean", "temp_mean", "mean_temp", "mean_temperature")
 _GEOPOTENTIAL = ("m2 s-2", GRAVITY)
 VARIABLES = {
     PRECIPITATION: Variable(
         "surface",
         "mm/day",
-        (*_PRECIPITATION_IN_ERA5, "precip", "prcp", "precipitation", "prate", "pre", "rr", "ppt", "rain", "rainfall"),
+        (*_PRECIPITATION_IN_ERA5, *_PRECIPITATION_ELSEWHERE),
         (0.0, 2000.0),
         "total_precipitation",
         "precipitation_flux",
@@ -69,7 +74,27 @@ VARIABLES = {
         change="ratio",
         aggregation="sum",
     ),
-    TEMPERATURE: Variable("surface", "K", ("t2m", "2t", "air", "tmp"), (190, 325), "2m_temperature"),
+    TEMPERATURE: Variable(
+        "surface", "K", ("t2m", "2t", "air", "tmp", *_MEAN_TEMPERATURE), (190, 325), "2m_temperature"
+    ),
+    TASMAX: Variable(
+        "diurnal",
+        "K",
+        ("mx2t", "mx2t24", "tmax", "tx", "tmx", "tmmx", "t_max", "t2m_max", "temp_max", "max_temp", "max_temperature"),
+        (190, 330),
+        "maximum_2m_temperature_since_previous_post_processing",
+        of_day="max",
+    ),
+    TASMIN: Variable(
+        "diurnal",
+        "K",
+        ("mn2t", "mn2t24", "tmin", "tn", "tmn", "tmmn", "t_min", "t2m_min", "temp_min", "min_temp", "min_temperature"),
+        (185, 320),
+        "minimum_2m_temperature_since_previous_post_processing",
+        of_day="min",
+    ),
+    TASRANGE: Variable("diurnal", "K", ("dtr",), (0.1, 30), transform="log", change="ratio", is_difference=True),
+    TASSKEW: Variable("diurnal", "1", (), (0.05, 0.95)),  # (tas - tasmin) / tasrange
     # CMIP6's usual monthly table has no dew point.
     "tdps": Variable(
         "surface",

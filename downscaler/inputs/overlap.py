@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from downscaler.core.calendars import label
 from downscaler.core.errors import InputError
+from downscaler.inputs.periods import Period
 
 # Two copies of a value agree if they differ by less than this share of their range. Packing into
 # 16 bits rounds to 1/65,000 of a file's range, and the range of a global daily file can be tens of
@@ -21,9 +21,9 @@ class Part:
     """What one file holds of a record."""
 
     path: str
-    months: NDArray  # [month]
+    rows: NDArray  # [row], months or days
     places: NDArray  # [place], among the record's cells or gauges
-    values: NDArray  # [month, place], NaN where missing
+    values: NDArray  # [row, place], NaN where missing
     value_range: NDArray  # [] for a field, which is rounded as a whole; [place] for separate gauges
 
 
@@ -32,27 +32,30 @@ def value_range(values: NDArray, axis: int | None = None) -> NDArray:
     return np.nanmax(values, axis=axis, initial=-np.inf) - np.nanmin(values, axis=axis, initial=np.inf)
 
 
-def overlay(parts: Sequence[Part], months: NDArray, place_count: int, name_of: Callable[[int], str]) -> NDArray:
-    """[month, place] on the ascending `months`, each value from the first part that has it.
+def overlay(
+    parts: Sequence[Part], rows: NDArray, place_count: int, period: Period, name_of: Callable[[int], str]
+) -> NDArray:
+    """[row, place] on the ascending `rows`, each value from the first part that has it.
 
     A later part is refused if |later - earlier| > TOLERANCE × its range anywhere. `name_of` says
     what a place holds, for that message.
     """
-    merged = np.full((len(months), place_count), np.nan)
+    merged = np.full((len(rows), place_count), np.nan)
     for part in parts:
-        block = np.ix_(np.searchsorted(months, part.months), part.places)
+        block = np.ix_(np.searchsorted(rows, part.rows), part.places)
         known = merged[block]
         differs = np.abs(known - part.values) > TOLERANCE * np.maximum(part.value_range, _LEAST_RANGE)
         if differs.any():
             row, column = np.argwhere(differs)[0]
-            month, place = part.months[row], part.places[column]
-            earlier = next(other for other in parts if _has_value(other, month, place))
+            row, place = part.rows[row], part.places[column]
+            earlier = next(other for other in parts if _has_value(other, row, place))
             raise InputError(
-                f"{earlier.path} and {part.path} disagree on {name_of(place)} in {label(month)}. Keep only one of them."
+                f"{earlier.path} and {part.path} disagree on {name_of(place)} in {period.label(row)}. "
+                "Keep only one of them."
             )
         merged[block] = np.where(np.isnan(known), part.values, known)
     return merged
 
 
-def _has_value(part: Part, month: int, place: int) -> bool:
-    return not np.isnan(part.values[np.ix_(part.months == month, part.places == place)]).all()
+def _has_value(part: Part, row: int, place: int) -> bool:
+    return not np.isnan(part.values[np.ix_(part.rows == row, part.places == place)]).all()

@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 
 from downscaler.core.calendars import days_in, first_days, label, month_at, month_of
 from downscaler.core.errors import InputError
+from downscaler.inputs.periods import DAY, Period
 
 TIME_NAMES = ("time", "valid_time", "date", "t")
-LEAST_SHARE_OF_MONTH = 0.9  # a month with fewer of its steps is missing
+EXTREMES: dict[str, np.ufunc] = {"max": np.fmax, "min": np.fmin}
 _EPOCH = "1970-01-01"
 _DAY = np.timedelta64(1, "D")
 _LONGEST_MONTH = 31.0  # days
@@ -29,6 +30,7 @@ class Stamps:
     days: NDArray[np.float64]  # [step], since 1970
     days_into_month: NDArray[np.float64]  # [step]; with `months`, it tells a date in any calendar
     days_in_month: NDArray[np.float64]  # [step]
+    calendar: str = "proleptic_gregorian"
     known_step: float | None = None  # days; for a file of a single step
 
     @classmethod
@@ -47,7 +49,7 @@ class Stamps:
         lengths = np.array([start.daysinmonth for start in starts], dtype=float)
         epoch = cftime.num2date(0, f"days since {_EPOCH}", calendar)
         days, start_days = (((some - epoch) / timedelta(days=1)).astype(float) for some in (dates, starts))
-        return cls(months, days, days - start_days[of_step], lengths[of_step])
+        return cls(months, days, days - start_days[of_step], lengths[of_step], calendar)
 
     @cached_property
     def step_days(self) -> float:
@@ -73,23 +75,32 @@ class Stamps:
                 "Supply monthly, ten-day, five-day, daily or finer values."
             )
 
-    def average(self, values: NDArray, steps: NDArray) -> tuple[NDArray, NDArray, NDArray | None]:
-        """The months and means of `values`, whose rows are these `steps`.
+    def rows(self, period: Period) -> NDArray[np.int64]:
+        """[step]: the month or day that each lies in."""
+        days = np.floor(self.days_into_month + 1e-6).astype(np.int64) if period == DAY else 0
+        return period.rows_in_month * self.months + days
 
-        [step, ...] becomes [month, ...]. For steps finer than months, a mean is over the steps that
-        have values, and zero if none has. The third result is then their share of the month's steps.
+    def average(
+        self, values: NDArray, steps: NDArray, period: Period, of_day: str = "mean"
+    ) -> tuple[NDArray, NDArray, NDArray | None]:
+        """The rows and means of `values`, which are these `steps`.
+
+        [step, ...] becomes [row, ...]. For steps finer than the period, a mean is over the steps that
+        have values, and zero if none has. The third result is then their share of the period's steps.
         """
-        if (np.diff(self.months[steps]) < 0).any():
-            order = np.argsort(self.months[steps], kind="stable")
-            values, steps = values[order], steps[order]
-        months, starts = np.unique(self.months[steps], return_index=True)
-        if self.is_monthly:
-            return months, values, None
+        own = self.rows(period)[steps]
+        if (np.diff(own) < 0).any():
+            order = np.argsort(own, kind="stable")
+            values, steps, own = values[order], steps[order], own[order]
+        rows, starts = np.unique(own, return_index=True)
+        if self.is_monthly or (period == DAY and self.step_days > 0.99 and len(rows) == len(own)):
+            return rows, values, None
         valid = np.isfinite(values)
         count = np.add.reduceat(valid, starts, dtype=np.int32)
-        total = np.add.reduceat(np.where(valid, values, 0), starts, dtype=np.float64)
-        share = (count.T / self.steps_in_month[steps][starts]).T
-        return months, total / np.maximum(count, 1), share
+        share = (count.T / (round(1 / self.step_days) if period == DAY else self.steps_in_month[steps][starts])).T
+        if period == DAY and of_day != "mean":
+            return rows, EXTREMES[of_day].reduceat(values, starts), share
+        return rows, np.add.reduceat(np.where(valid, values, 0), starts, dtype=np.float64) / np.maximum(count, 1), share
 
 
 def repeated_step(month: int, where: str) -> InputError:
@@ -105,10 +116,6 @@ def typical_step(days: NDArray) -> float:
 def is_monthly(step_days: float) -> bool:
     """Whether steps of this length are months, of which the shortest has 28 days."""
     return step_days > 27
-
-
-def whole_months(means: NDArray, share: NDArray | None) -> NDArray:
-    return means if share is None else np.where(share >= LEAST_SHARE_OF_MONTH, means, np.nan)
 
 
 def time_dimension(array: xr.DataArray) -> str | None:
@@ -130,7 +137,7 @@ def read_stamps(dataset: xr.Dataset, name: str, *, ends_step: bool, where: str) 
     bounds = dataset.variables.get(axis.attrs.get("bounds", ""))
     if bounds is not None:
         units = str(bounds.attrs.get("units", units))
-        numbers = bounds.transpose(name, ...).values.astype(float).mean(axis=1)
+        numbers = bounds.transpose(*axis.dims, ...).values.astype(float).mean(axis=1)
     try:
         if origin := re.match(r"months since (\d+)-(\d+)", units):
             first = np.datetime64(f"{int(origin[1]):04d}-{int(origin[2]):02d}")
@@ -147,7 +154,7 @@ def read_stamps(dataset: xr.Dataset, name: str, *, ends_step: bool, where: str) 
             "Give it CF units such as 'days since 1850-01-01'."
         ) from error
     if bounds is not None:
-        first_step = Stamps.of_numbers(bounds.transpose(name, ...).values[0], units, calendar)
+        first_step = Stamps.of_numbers(bounds.transpose(*axis.dims, ...).values[0], units, calendar)
         if np.ptp(first_step.days) > 35:
             raise InputError(f"{where}: each step spans more than a month. Supply monthly values.")
     return stamps

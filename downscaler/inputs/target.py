@@ -1,6 +1,7 @@
 """The target: observed fine-scale precipitation as `[month, site]`."""
 
 import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,10 +16,11 @@ from downscaler.core.sites import Sites
 from downscaler.core.variables import PRECIPITATION
 from downscaler.inputs import outlines
 from downscaler.inputs.credits import Credits
-from downscaler.inputs.files import expand, is_table
-from downscaler.inputs.gauges.series import read_series
-from downscaler.inputs.gridded.fields import list_paths, read_field
+from downscaler.inputs.files import expand
+from downscaler.inputs.gridded.fields import list_paths
 from downscaler.inputs.gridded.request import Request
+from downscaler.inputs.periods import MONTH
+from downscaler.inputs.sources import read_source
 
 MOST_SITES = 200_000
 LEAST_YEARS = 3  # with a value in each calendar month, for a site to be fitted
@@ -28,7 +30,7 @@ DRIEST_MEAN = 0.005  # mm/day over a whole region, about 2 mm a year
 @dataclass(frozen=True)
 class Record:
     months: Array  # ascending; may have gaps
-    values: Array  # [month, site], mm/day, NaN where missing
+    values: Array  # [month, site], in the variable's units, NaN where missing
     sites: Sites
     credits: Credits = dataclasses.field(compare=False)
     left_out: int = 0  # sites with some values, but too few
@@ -76,15 +78,12 @@ def read_target(target: job.Target, region: job.Region, periods: job.Periods) ->
     return record.during(np.isfinite(values).any(axis=1))
 
 
-def read_record(paths: list[str], target: job.Target, box: Extent | None, years: tuple[int, int] | None) -> Record:
-    if all(map(is_table, paths)):
-        months, values, positions = read_series(paths, target)
-        sites = Sites.of_positions(positions)
-        order = np.argsort(sites.index)
-        return Record(months, values.take(order, axis=1), sites.subset(order), {path: {} for path in paths})
-    field = read_field(paths, Request(PRECIPITATION, box=box, years=years, units=target.units, name=target.name))
-    sites = Sites.of_grid(field["lat"].values, field["lon"].values)
-    return Record(field["time"].values, sites.from_frame(field.values), sites, field.attrs["credits"])
+def read_record(
+    paths: Sequence[str], source: job.Source, box: Extent | None, years: Years | None, variable: str = PRECIPITATION
+) -> Record:
+    """Monthly means at the files' own sites. Raises `AbsentError` if no file holds the variable."""
+    read = read_source(paths, source, Request.of(source, variable, box, years, MONTH))
+    return Record(read.rows, read.values, read.sites, read.credits)
 
 
 def _least_years(valid: NDArray[np.bool_], months: NDArray, train: Years) -> NDArray:

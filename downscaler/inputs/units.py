@@ -31,6 +31,11 @@ _SPELLINGS = {
     "degrees celsius": "degC",
     "m of water equivalent": "m",
     "kelvin": "K",
+    "celsius": "degC",
+    "degrees c": "degC",
+    "degrees_c": "degC",
+    "°f": "degF",
+    "f": "degF",
 }
 _PER_MONTH = re.compile(r"\s*(/|per)\s*(month|mon|mo)$|\s+(month|mon)(\*\*|\^)?-1$", re.IGNORECASE)
 
@@ -52,6 +57,13 @@ def _parse(units: str, where: str) -> Any:
         raise InputError(
             f"{where}: the units '{units}' are not understood. Give them in the job with `units:`."
         ) from error
+
+
+def is_temperature(units: str) -> bool:
+    try:
+        return bool(_quantity(units).check("[temperature]"))
+    except Exception:  # as in `_parse`, which will name them
+        return False
 
 
 def mask_missing_codes(values: NDArray, variable: str) -> NDArray:
@@ -85,6 +97,8 @@ def convert(values: NDArray, variable: str, units: str, where: str) -> NDArray:
             f"{where}: '{units}' cannot be converted to {definition.units}. "
             "Give the right units in the job with `units:`."
         )
+    if definition.is_difference:
+        return values * (source - type(source)(0.0, source.units)).m_as(target.units)
     return type(source)(values, source.units).m_as(target.units)
 
 

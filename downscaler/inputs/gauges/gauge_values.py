@@ -24,7 +24,7 @@ def read_column(path: str, name: str, crs: str | None) -> tuple[Sites, np.ndarra
     if positions.index.has_duplicates:
         raise InputError(f"{path}: lists a gauge twice. Keep one row for each.")
     # Like a height, the column may be negative, so -9 is no code.
-    return Sites.of_positions(positions), mask_missing_codes(table.numbers([heading]).T, "orog")
+    return _placed(positions, mask_missing_codes(table.numbers([heading]).T, "orog"))
 
 
 def read_yearly(path: str, stations_path: str, crs: str | None) -> tuple[Sites, np.ndarray] | None:
@@ -40,4 +40,9 @@ def read_yearly(path: str, stations_path: str, crs: str | None) -> tuple[Sites, 
     if (repeated := pd.Index(years).duplicated()).any():
         raise table.refuse(year, repeated, "stands twice. Keep one row for each year.")
     positions = stations.Stations.read(stations_path, crs).locate(list(map(gauge_of, ids)), path)
-    return Sites.of_positions(positions), mask_missing_codes(table.numbers(ids), PRECIPITATION)
+    return _placed(positions, mask_missing_codes(table.numbers(ids), PRECIPITATION))
+
+
+def _placed(positions: pd.DataFrame, values: np.ndarray) -> tuple[Sites, np.ndarray]:
+    known = positions["lat"].notna().to_numpy()
+    return Sites.of_positions(positions[known]), values[:, known]

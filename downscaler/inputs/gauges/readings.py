@@ -1,4 +1,4 @@
-"""One precipitation table, whatever its layout, as a list of readings."""
+"""One table of gauges, whatever its layout, as a list of readings."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from downscaler import job
 from downscaler.core.calendars import month_of
 from downscaler.core.errors import InputError
-from downscaler.core.variables import PRECIPITATION, names_of
-from downscaler.core.words import suggest
 from downscaler.inputs.gauges import stations
+from downscaler.inputs.gauges.blocks import Block, Gauges
+from downscaler.inputs.gauges.columns import VALUE_KEYS, holds_variable, value_column
 from downscaler.inputs.gauges.dates import MONTH_NUMBERS, read_dates
 from downscaler.inputs.gauges.headings import (
     EAST_KEYS,
@@ -27,10 +27,9 @@ from downscaler.inputs.gauges.headings import (
 )
 from downscaler.inputs.gauges.table_files import read_table
 from downscaler.inputs.gauges.tables import Table
-from downscaler.inputs.stamps import repeated_step
-from downscaler.inputs.units import mask_missing_codes
+from downscaler.inputs.gridded.request import Request
+from downscaler.inputs.stamps import Stamps, repeated_step
 
-_VALUE_KEYS = (*sorted(names_of(PRECIPITATION)), "value", "p")
 _NOTE_KEYS = ("remarks", "remark", "notes", "note", "comments", "comment", "flag", "flags")
 _PLACE_KEYS = STATION_KEYS + NORTH_KEYS + EAST_KEYS + HEIGHT_KEYS
 
@@ -42,8 +41,6 @@ class Readings:
     date: NDArray  # [reading], into `dates`
     site: NDArray  # [reading], into `positions`
     value: NDArray  # [reading]
-    name: str  # of the column of values
-    units: str | None  # from the headings
 
     def by_shared_dates(self, path: str) -> Iterator[tuple[NDArray, NDArray, NDArray]]:
         """Dates, sites and values [date, site]. A whole grid is one group, and a gauge with gaps its own."""
@@ -73,25 +70,37 @@ def _renumbered(codes: NDArray) -> tuple[NDArray, NDArray]:
     return np.flatnonzero(used), codes if used.all() else (used.cumsum() - 1)[codes]
 
 
-def read_readings(path: str, target: job.Target, known: stations.Stations | None) -> Readings:
-    table = _months_as_rows(read_table(path, TIME_KEYS + _PLACE_KEYS + _VALUE_KEYS))
-    date, dates = read_dates(table)
+def read_gauge_table(
+    path: str, source: job.Source, request: Request, known: stations.Stations | None
+) -> Gauges | list[str]:
+    """The table's gauges, or its headings if it does not hold the wanted variable."""
+    table = _months_as_rows(read_table(path, TIME_KEYS + _PLACE_KEYS + VALUE_KEYS))
     station = table.find(STATION_KEYS)
     axes = [stations.find_axis(table, keys) for keys in (NORTH_KEYS, EAST_KEYS)]
-    columns = [h for h in table.headings if key_of(h) not in TIME_KEYS + _PLACE_KEYS + _NOTE_KEYS and h not in axes]
-    if known is not None and station is None and not all(axes):  # a column for each gauge
-        ids = list(map(gauge_of, columns))
-        if len(known.ids()) == 1 and table.find(_VALUE_KEYS):
-            columns, ids = [_value_column(table, target, columns)], known.ids()
+    others = [h for h in table.headings if key_of(h) not in TIME_KEYS + _PLACE_KEYS + _NOTE_KEYS and h not in axes]
+    is_long = known is None or station or all(axes)
+    if not is_long and known is not None and not any(key_of(h) in VALUE_KEYS or h == request.name for h in others):
+        columns, ids = others, list(map(gauge_of, others))  # a column for each gauge
+        if not holds_variable(path, request.units or _shared_units(columns), request):
+            return ["a column for each gauge, of another variable"]
+    elif heading := value_column(table, others, request):
+        columns, ids = [heading], [] if known is None else known.ids()
+        if not is_long and len(ids) > 1:
+            raise InputError(f"{path}: it is not known which gauge this is. Add a column 'station'.")
+    else:
+        return others
+    date, dates = read_dates(table)
+    if is_long or known is None:
+        site, positions = _sites_of_rows(table, station, axes, source, known)
+    else:
         positions = known.locate(ids, path)
         site, date = np.repeat(np.arange(len(ids)), len(date)), np.tile(date, len(ids))
-    else:
-        site, positions = _sites_of_rows(table, station, axes, target, known)
-        columns = [_value_column(table, target, columns)]
-    value = mask_missing_codes(table.numbers(columns).T.ravel(), PRECIPITATION)
     # Two spellings can mean one site.
     site, positions = pd.factorize(positions.index)[0].take(site), positions[~positions.index.duplicated()]
-    return Readings(dates, positions, date, site, value, key_of(columns[0]), _shared_units(columns))
+    readings = Readings(dates, positions, date, site, table.numbers(columns).T.ravel())
+    names = positions.index.to_numpy()
+    blocks = [Block(Stamps.of_dates(on), names[at], values) for on, at, values in readings.by_shared_dates(path)]
+    return Gauges(path, key_of(columns[0]), request.units or _shared_units(columns), blocks, positions)
 
 
 def _shared_units(headings: list[str]) -> str | None:
@@ -113,26 +122,16 @@ def _months_as_rows(table: Table) -> Table:
     return Table(table.path, pa.concat_tables(parts), np.tile(table.lines, len(months)))
 
 
-def _value_column(table: Table, target: job.Target, others: list[str]) -> str:
-    heading = table.find([key_of(target.name)] if target.name else _VALUE_KEYS)
-    if heading is None and (target.name or len(others) != 1):
-        raise InputError(
-            f"{table.path}: which column holds precipitation? Set `name:` under `target:`. "
-            + suggest(target.name or "precipitation", others)
-        )
-    return heading or others[0]
-
-
 def _sites_of_rows(
-    table: Table, station: str | None, axes: list[str | None], target: job.Target, known: stations.Stations | None
+    table: Table, station: str | None, axes: list[str | None], source: job.Source, known: stations.Stations | None
 ) -> tuple[NDArray, pd.DataFrame]:
     if station and known is not None:
         codes, sites = table.distinct([station])
         return codes, known.locate(list(sites.text(station)), table.path)
     codes, sites = table.distinct([heading for heading in (station, *axes) if heading] or table.headings[:1])
-    positions = stations.read_positions(sites, target.crs).round(5)
+    positions = stations.read_positions(sites, source.crs).round(5)
     if station:
         names = sites.text(station)
         return codes, stations.one_position_each(positions.assign(station=names), table.path).loc[names]
-    positions.index = [f"{y:.8g}N {x:.8g}E" for y, x in zip(positions.lat, positions.lon, strict=True)]
+    positions.index = stations.names_from_positions(positions)
     return codes, positions.assign(unnamed=True)

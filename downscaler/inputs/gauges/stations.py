@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from downscaler.core.errors import InputError
 from downscaler.core.words import counted
@@ -28,18 +29,10 @@ def read_positions(table: Table, crs: str | None) -> pd.DataFrame:
         raise InputError(
             f"{table.path}: no columns 'lat' and 'lon'. Add them, or name a table of positions with `stations:`."
         )
-    y, x = table.numbers([north, east], required=True).T
-    if crs:
-        from pyproj import Transformer
-        from pyproj.exceptions import CRSError
-
-        try:
-            to_degrees = Transformer.from_crs(crs, "EPSG:4326", always_xy=True)
-        except CRSError:
-            raise InputError(f"crs: '{crs}' is not known. Write it like EPSG:32642.") from None
-        to_metres = 1000 if units_of(east) == "km" else 1
-        x, y = to_degrees.transform(x * to_metres, y * to_metres)
-    outside = ~((np.abs(y) <= 90) & (np.abs(x) <= 360))
+    y, x = table.numbers([north, east]).T
+    to_metres = 1000 if crs and units_of(east) == "km" else 1
+    y, x = in_degrees(y * to_metres, x * to_metres, crs)
+    outside = (np.abs(y) > 90) | (np.abs(x) > 360)
     if outside.any():
         raise table.refuse(
             north, outside, "gives no place on Earth. For projected positions set `crs:`, such as EPSG:32642."
@@ -49,6 +42,25 @@ def read_positions(table: Table, crs: str | None) -> pd.DataFrame:
     if height and (units_of(height) or key_of(height)).lower().endswith(("ft", "feet")):
         elevation *= 0.3048
     return pd.DataFrame({"lat": y, "lon": x, "elevation": elevation})
+
+
+def in_degrees(y: NDArray, x: NDArray, crs: str | None) -> tuple[NDArray, NDArray]:
+    """Latitudes and longitudes, and NaN for positions that are blank or a code such as -999."""
+    unknown = np.isnan(x + y) | ((x == y) & np.isin(x, (-99.9, -99.99, -999, -999.9, -9999)))
+    if crs:
+        from pyproj import Transformer
+        from pyproj.exceptions import CRSError
+
+        try:
+            to_degrees = Transformer.from_crs(crs, "EPSG:4326", always_xy=True)
+        except CRSError:
+            raise InputError(f"crs: '{crs}' is not known. Write it like EPSG:32642.") from None
+        x, y = to_degrees.transform(x, y)
+    return np.where(unknown, np.nan, y), np.where(unknown, np.nan, x)
+
+
+def names_from_positions(positions: pd.DataFrame) -> list[str]:
+    return [f"{y:.8g}N {x:.8g}E" for y, x in zip(positions.lat, positions.lon, strict=True)]
 
 
 def one_position_each(positions: pd.DataFrame, path: str) -> pd.DataFrame:

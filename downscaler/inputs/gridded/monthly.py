@@ -11,16 +11,16 @@ from downscaler.core.errors import InputError
 from downscaler.inputs import units
 from downscaler.inputs.gridded.request import Request
 from downscaler.inputs.gridded.space import Area, area_within
+from downscaler.inputs.periods import DAY, MONTH, require_room
 from downscaler.inputs.stamps import Stamps, read_stamps, time_dimension
 
-MOST_VALUES = 10**9  # in one field, after cutting and averaging to months
 _VALUES_PER_READ = 2 * 10**7
 
 
 @dataclass(frozen=True)
 class Monthly:
-    months: NDArray
-    values: NDArray  # [month, row, column]
+    rows: NDArray  # months or days
+    values: NDArray  # [time, row, column]
     area: Area
     share: NDArray | None  # of each month that has values; None for monthly data
     stamps: Stamps  # of the file's own steps
@@ -38,21 +38,20 @@ def read_monthly(dataset: xr.Dataset, array: xr.DataArray, request: Request, whe
     stamps = _stamps_of(dataset, time, request, ends_step=ecmwf, where=where)
     area = area_within(dataset, array, request.box, where)
     _require_no_other_axes(array, (time, "expver", *area.indexers), where)
-    wanted = np.unique(stamps.months)
-    wanted = wanted[within(wanted, request.years)] if request.years else wanted
-    if len(wanted) * np.prod(area.shape) > MOST_VALUES:
-        raise InputError(
-            f"{where}: {len(wanted)} months of {np.prod(area.shape)} cells are more than the "
-            f"{MOST_VALUES:,} values that one field may hold. Set a smaller `region:` or `box:`, "
-            "or give `init` an --outline."
-        )
+    period = request.period
+    if len(stamps.days) > 1:
+        request.require_steps(stamps.step_days, where)
+    rows = stamps.rows(period)
+    wanted = np.unique(rows[within(stamps.months, request.years)] if request.years else rows)
+    require_room(len(wanted), int(np.prod(area.shape)), period, where)
     accumulates = request.definition.accumulates
     factor = units.precipitation_factor(stated, stamps, ecmwf=ecmwf, where=where) if accumulates else None
-    means = np.empty((len(wanted), *area.shape))
-    share = None if stamps.is_monthly else np.empty(means.shape, dtype=np.float32)
-    per_read = max(1, int(_VALUES_PER_READ / np.prod(area.shape) / stamps.steps_in_month.max()))
+    means = np.empty((len(wanted), *area.shape), dtype=np.float32 if period == DAY else float)
+    one_each = stamps.is_monthly or (period == DAY and stamps.step_days > 0.99 and len(np.unique(rows)) == len(rows))
+    share = None if one_each else np.empty(means.shape, dtype=np.float32)
+    per_read = max(1, int(_VALUES_PER_READ / np.prod(area.shape) / stamps.steps_in_month.max() * period.rows_in_month))
     for start in range(0, len(wanted), per_read):
-        steps = np.flatnonzero(np.isin(stamps.months, wanted[start : start + per_read]))
+        steps = np.flatnonzero(np.isin(rows, wanted[start : start + per_read]))
         values = units.mask_missing_codes(_load(array, {time: steps}, area), request.variable).astype(float)
         if factor is None:
             values = units.convert(values, request.variable, stated, where)
@@ -60,12 +59,14 @@ def read_monthly(dataset: xr.Dataset, array: xr.DataArray, request: Request, whe
             if ecmwf and not stamps.is_monthly:
                 values = _hourly_amounts(values, stamps.days_into_month[steps])
             values *= factor[steps, None, None]
-        _, means[start : start + per_read], covered = stamps.average(values, steps)
+        _, means[start : start + per_read], covered = stamps.average(values, steps, period, request.definition.of_day)
         if share is not None:
             share[start : start + per_read] = covered
     if share is not None:
         means[share == 0] = np.nan
-    if accumulates:
+    if accumulates and period == DAY:
+        means = np.where(means < -0.5, np.nan, np.maximum(means, 0))
+    if accumulates and period == MONTH:
         units.require_clear_metres(means, stated, stamps, ecmwf=ecmwf, where=where)
         means = units.checked_precipitation(means, where, share)
     return Monthly(wanted, means, area, share, stamps)

@@ -11,6 +11,7 @@ from downscaler.core.errors import InputError
 from downscaler.core.geometry import DECIMALS, Extent, contiguous, wrap
 
 _NAMES = {"lat": ("lat", "latitude", "nav_lat"), "lon": ("lon", "longitude", "nav_lon")}
+_GAUGE_AXES = ("station", "station_id", "stn", "gauge", "site", "location", "index", "id", "name")
 _UNITS = {"lat": ("degrees_north", "degree_north"), "lon": ("degrees_east", "degree_east")}
 
 
@@ -78,6 +79,14 @@ class Area:
     def coords(self) -> dict[str, tuple]:
         axes = {"lat": self.lat, "lon": self.lon}
         return {name: (name if values.ndim == 1 else self.dims, values) for name, values in axes.items()}
+
+
+def holds_gauges(dataset: xr.Dataset, array: xr.DataArray) -> bool:
+    """By CF's marks of a time series, or else by an axis that is named for stations."""
+    if str(dataset.attrs.get("featureType")).lower() == "timeseries":
+        return True
+    has_ids = any(variable.attrs.get("cf_role") == "timeseries_id" for variable in dataset.variables.values())
+    return has_ids or any(str(dim).lower().removesuffix("s") in _GAUGE_AXES for dim in array.dims)
 
 
 def area_within(dataset: xr.Dataset, array: xr.DataArray, box: Extent | None, where: str) -> Area:
