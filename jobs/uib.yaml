@@ -31,6 +31,10 @@ predictors:
   - {static: elevation}
   - {static: slope}
   - {static: angle}
+daily:
+  paths: [era5/daily/*.nc]
+  draws: 1
+  change: warming   # `gcm` would download every run's daily pr for the whole globe
 periods:
   train: [1970, 2004]
   test: [2005, 2019]

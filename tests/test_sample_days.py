@@ -6,6 +6,7 @@ import xarray as xr
 
 from downscaler import load_job
 from downscaler.core.calendars import months_of
+from downscaler.inputs.daily import read_days
 from downscaler.sample.days import STORM_GROWTH, Days
 from downscaler.sample.world import Climate
 from downscaler.sample.write import write_world
@@ -31,6 +32,18 @@ def test_the_observed_days_average_to_the_months(folder, days):
         months = xr.load_dataset(folder / f"era5/{name}_monthly.nc")[name]
         months = months.sel(valid_time=slice("2000", "2019"), latitude=days["latitude"], longitude=days["longitude"])
         np.testing.assert_allclose(means[daily], months, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("variable", "name", "factor"), [("pr", "tp", 1000), ("tas", "tas", 1), ("tasmin", "tasmin", 1)]
+)
+def test_the_observed_days_are_read_as_written(folder, days, variable, name, factor):
+    record = read_days(
+        list(map(str, folder.glob("era5/daily/*.nc"))), load_job(folder / "job.yaml").daily, None, None, variable
+    )
+    np.testing.assert_allclose(
+        record.values, factor * days[name].sortby("latitude").values.reshape(7305, -1), rtol=1e-6
+    )
 
 
 def test_the_observed_days_look_like_weather(days):

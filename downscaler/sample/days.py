@@ -14,10 +14,11 @@ from scipy.interpolate import CubicSpline
 from scipy.ndimage import gaussian_filter
 from scipy.special import log_ndtr
 
+from downscaler.core.variables import TASMAX, TASMIN, TEMPERATURE
 from downscaler.sample.world import MODES, Climate, plane_waves
 from downscaler.stats.linear import with_memory
 
-TEMPERATURES = ("tas", "tasmax", "tasmin")
+TEMPERATURES = (TEMPERATURE, TASMAX, TASMIN)
 STORM_GROWTH = 0.06  # of the logarithm of the wet days' mean, per kelvin, at an equal monthly total
 _WEIBULL_SHAPE = 0.8  # of a wet day's amount; below 1 its tail is heavier than exponential
 _LOCAL_SHARE = 0.12  # of the variance of z, which only the fine grid has
@@ -75,10 +76,10 @@ class Days:
         # A spline through what the months still lack brings the seasons in without a step between months.
         middles, days = np.cumsum(self.lengths) - (self.lengths + 1) / 2, np.arange(len(tas))
         for _ in range(2):
-            tas += CubicSpline(middles, monthly["tas"] - self._monthly_mean(tas), bc_type="clamped")(days)
-        tas += self._each_day(monthly["tas"] - self._monthly_mean(tas))
-        fields = {"tas": tas}
-        for name in ("tasmax", "tasmin"):
+            tas += CubicSpline(middles, monthly[TEMPERATURE] - self._monthly_mean(tas), bc_type="clamped")(days)
+        tas += self._each_day(monthly[TEMPERATURE] - self._monthly_mean(tas))
+        fields = {TEMPERATURE: tas}
+        for name in (TASMAX, TASMIN):
             reach = np.exp(0.15 * self._waves(name, 0.3, _STORM_WAVELENGTH) - 0.25 * self._storms)
-            fields[name] = tas + self._scaled_to(monthly[name] - monthly["tas"], reach)
+            fields[name] = tas + self._scaled_to(monthly[name] - monthly[TEMPERATURE], reach)
         return fields

@@ -20,7 +20,7 @@ LEVELS = (850.0, 500.0, 200.0)
 # South, north, west and east of what is saved of each variable.
 _BASIN, _ASIA = (30, 38, 72, 82), (8, 46, 54, 96)
 _AREAS = {"zg": _ASIA, "ts": (-6, 6, 160, 240), "psl": (34, 72, -30, -14)}
-_AREAS |= dict.fromkeys(("tas", "tasmax", "tasmin"), (20, 40, 64, 86))
+_AREAS |= dict.fromkeys(TEMPERATURES, (20, 40, 64, 86))
 _ERA5 = {  # name, units and grid spacing
     "tas": ("t2m", "K", 0.5),
     "tdps": ("d2m", "K", 0.5),
@@ -30,7 +30,7 @@ _ERA5 = {  # name, units and grid spacing
     "zg": ("z", "m**2 s**-2", 2),
 }
 _CMIP_TIME = "days since 1850-01-01"
-_CMIP_UNITS = {PRECIPITATION: "kg m-2 s-1", "huss": "1", "tasmax": "K", "tasmin": "K"}
+_CMIP_UNITS = {PRECIPITATION: "kg m-2 s-1", "huss": "1"}
 DAILY_YEARS = 20  # the last of the observed ones
 
 
@@ -150,7 +150,7 @@ def write_cmip6(
         experiments.append(("CMIP", "historical", past))
     for activity, experiment, rows in experiments:
         time = {"units": _CMIP_TIME, "calendar": gcm.calendar, "bounds": "time_bnds", "axis": "T"}
-        attrs = {"units": _CMIP_UNITS.get(variable) or VARIABLES[variable].units}
+        attrs = {"units": _CMIP_UNITS.get(variable, VARIABLES[variable].units)}
         dataset = xr.Dataset(
             {
                 variable: (("time", *coords), values[rows].astype(np.float32), attrs),

@@ -15,7 +15,7 @@ from downscaler.core.errors import InputError, RunError
 from downscaler.core.geometry import Extent, wrap
 from downscaler.core.variables import DERIVED_FROM, PRECIPITATION, TEMPERATURE, VARIABLES
 from downscaler.grids.coarse import CoarseGrid
-from downscaler.inputs import outlines
+from downscaler.inputs import era5_days, outlines
 from downscaler.inputs.files import is_remote, is_table, open_datasets
 from downscaler.inputs.target import read_target
 from downscaler.job import Job
@@ -33,6 +33,7 @@ class Download:
     path: Path
     dataset: str
     request: dict[str, Any]
+    statistic: era5_days.Statistic | None = None  # of days
 
 
 def fetch_era5(job: JobLike, *, dry_run: bool = False, **options: Unpack[Options]) -> list[Download]:
@@ -51,7 +52,7 @@ def fetch_era5(job: JobLike, *, dry_run: bool = False, **options: Unpack[Options
 
 def downloads_for(job: Job) -> Iterator[Download]:
     """One area per variable and level, so that its files join into one record."""
-    pattern = next((path for path in job.reanalysis.paths if "*" in Path(path).name and not is_remote(path)), None)
+    pattern = next(filter(_is_local_pattern, job.reanalysis.paths), None)
     if pattern is None:
         raise InputError("To fetch ERA5, `reanalysis.paths` needs a local pattern such as era5/*.nc.")
     # The target is ERA5 too if it is a pattern in the same folder.
@@ -77,6 +78,25 @@ def downloads_for(job: Job) -> Iterator[Download]:
         on_levels = [area for (_, level), areas in boxes.items() if level for area in areas]
         areas = [coarse_grid.whole_cells.widened(0.5), *on_levels]
         yield _download(Path(orography), VARIABLES["orog"].cds_name, None, [int(years[-1])], range(1, 2), areas)
+    yield from _days(job, _area_around([coarse_grid.whole_cells]))
+
+
+def _days(job: Job, area: list[float]) -> Iterator[Download]:
+    """None where the pattern matches the user's own files, which ERA5's must not be mixed with."""
+    paths = job.daily.paths if job.daily else ()
+    pattern = next((path for path in paths if _is_local_pattern(path) and not is_table(path)), None)
+    if pattern is None or not all(map(_is_ours_to_write, glob.glob(pattern))):  # noqa: PTH207
+        return
+    for year in sorted(job.periods.fitted, reverse=True):
+        for statistic in era5_days.STATISTICS:
+            path = _named(pattern, f"{statistic.name}_{year}")
+            if any(path.match(monthly) for monthly in (*job.reanalysis.paths, *job.target.paths)):
+                raise InputError(f"{path}: the monthly paths match it too. Give `daily.paths` a folder of its own.")
+            yield Download(path, era5_days.DATASET, statistic.request(year, area), statistic)
+
+
+def _is_local_pattern(path: str) -> bool:
+    return "*" in Path(path).name and not is_remote(path)
 
 
 def _boxes_by_field(
@@ -199,6 +219,8 @@ def _fetch(retrieve: Callable[..., Any], download: Download) -> None:
     folder.write_json(_RECORD, _record(download.path) | {name: None})  # ours, but not yet whole
     with whole_file(download.path) as partial:
         retrieve(download, partial)
+        if download.statistic:
+            download.statistic.relabel(partial)
         with open_datasets(str(partial)):
             pass
     folder.write_json(_RECORD, _record(download.path) | {name: download.request})
