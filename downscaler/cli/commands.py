@@ -7,7 +7,7 @@ import typer
 
 import downscaler
 from downscaler.cli import summaries
-from downscaler.cli.options import JobFile, listed, member_numbers, with_job_options
+from downscaler.cli.options import JobFile, listed, member_numbers, with_job_options, year_span
 from downscaler.core.errors import InputError
 
 Folds = Annotated[int | None, typer.Option(min=2, help="Cross-validate over this many blocks of years.")]
@@ -148,14 +148,24 @@ def verify(job: JobFile, **options: Any) -> None:
 @with_job_options
 def export(
     job: JobFile,
-    what: Annotated[str, typer.Argument(metavar="WHAT", help="members, series, change-factors or subset.")],
+    what: Annotated[
+        str,
+        typer.Argument(
+            metavar="WHAT", help="members, series, change-factors or subset; for days, raven, swat, wflow or table."
+        ),
+    ],
     to: Annotated[Path | None, typer.Option(help="The folder; export/<scenario> under the output by default.")] = None,
     members: Annotated[str | None, typer.Option(help="Such as 0,5,10-19.")] = None,
     subset: Annotated[int | None, typer.Option(help="Pick this many members, from dry to wet.")] = None,
     units: Annotated[str, typer.Option(help="mm/day or mm/month.")] = "mm/day",
+    by: Annotated[str | None, typer.Option(help="Days by basin, subbasins, bands or sites.")] = None,
+    years: Annotated[str | None, typer.Option(help="Only these years' days, such as 2071-2100.")] = None,
+    grid: Annotated[Path | None, typer.Option(help="wflow's static maps, whose grid to write on.")] = None,
+    elevation: Annotated[float | None, typer.Option(help="In metres, for stations that have none.")] = None,
     **options: Any,
 ) -> None:
-    """Write members as NetCDF, series as CSV, or change factors."""
+    """Write members as NetCDF, series as CSV, change factors, or a hydrology model's days."""
+    options |= {"by": by, "years": year_span(years), "grid": grid, "elevation": elevation}
     chosen = member_numbers(members)
     summaries.written(downscaler.export(job, what, to=to, members=chosen, subset=subset, units=units, **options))
 

@@ -1,6 +1,7 @@
 """The options that all job commands share."""
 
 import inspect
+import re
 from collections.abc import Callable
 from enum import StrEnum
 from functools import wraps
@@ -80,3 +81,12 @@ def member_numbers(text: str | None) -> list[int] | None:
     except ValueError:
         raise InputError(f"--members {text}: write numbers and ranges, such as 0,5,10-19.") from None
     return [number for span in spans for number in range(span[0], min(span[-1], 10**6) + 1)] if spans else None
+
+
+def year_span(text: str | None) -> tuple[int, int] | None:
+    """Such as 2071-2100, or one year."""
+    if text is None:
+        return None
+    if not (found := re.fullmatch(r"(\d{4})(?:-(\d{4}))?", text)):
+        raise InputError(f"--years {text}: write the first and the last, such as 2071-2100.")
+    return int(found[1]), int(found[2] or found[1])

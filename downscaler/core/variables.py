@@ -15,6 +15,7 @@ from downscaler.core import formulas
 GRAVITY = 9.80665  # m s-2
 
 PRECIPITATION, TEMPERATURE = "pr", "tas"  # the variables that are written
+PET = "pet"  # written with the days, and never read
 TASMAX, TASMIN, TASRANGE, TASSKEW = "tasmax", "tasmin", "tasrange", "tasskew"
 
 

@@ -1,4 +1,4 @@
-"""Published results in the forms that hydrology models and spreadsheets read."""
+"""Monthly members, series and change factors as NetCDF and CSV."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -9,9 +9,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
+from scipy.constants import zero_Celsius
 
-from downscaler.core.calendars import days_in, first_days, within
+from downscaler.core.calendars import days_in, first_days
 from downscaler.core.variables import PRECIPITATION, TEMPERATURE
+from downscaler.products.exports.subset import MEMBER_COLUMNS
+from downscaler.products.exports.text import as_text, write_csv
 from downscaler.stores import cf
 from downscaler.stores.folder import Folder, whole_file
 
@@ -22,50 +25,16 @@ _TOTAL = {
     "units": "mm",
     "cell_methods": "time: sum",
 }
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _FACTORS = {  # each from its mean in extremes.zarr
     "factor": "pr_mean",
     "factor_by_model": "pr_mean_by_model",
     "region_factor": "region_pr_mean",
     "region_factor_by_model": "region_pr_mean_by_model",
 }
-_MEMBER_COLUMNS = ("realization", "source_id", "variant_label", "draw", "weight")
-
-
-def as_text(name: object) -> object:
-    """A leading apostrophe keeps a spreadsheet from taking a name for a formula."""
-    if isinstance(name, str) and name.lstrip(" ").startswith(_FORMULA_STARTS):
-        return f"'{name}"
-    return name
-
-
-def write_csv(table: pd.DataFrame, path: Path) -> Path:
-    with whole_file(path) as partial:
-        table.map(as_text).rename(columns=as_text).to_csv(partial, index=False, float_format="%.6g")
-    return path
-
-
-def spanning_subset(folder: Folder, count: int) -> pd.DataFrame:
-    """Members at evenly spaced weighted quantiles of the basin's mean in the last period, dry to wet."""
-    series = cf.open_store(folder / "series.zarr")
-    first, last = (cf.read_array(folder / "extremes.zarr", name)[-1] for name in ("period", "period_end"))
-    late = within(cf.months_in(series), (first, last))
-    basin = series[PRECIPITATION].isel(region=0, time=late if late.any() else slice(None))
-    means = np.nanmean(basin.values, axis=1)
-    order = means.argsort()
-    cumulative_weight = np.cumsum(series["weight"].values[order])
-    steps = np.arange(count)
-    levels = (steps + 0.5) / count
-    # Each rank is its step plus an offset that never falls, so that members are distinct even where
-    # one has more weight than a whole step.
-    offsets = np.maximum.accumulate(np.searchsorted(cumulative_weight, levels) - steps)
-    chosen = order[np.minimum(offsets, len(order) - count) + steps]
-    table = pd.DataFrame({name: series[name].values[chosen] for name in _MEMBER_COLUMNS})
-    return table.assign(weight=1 / count, quantile=levels, basin_mean_mm_per_day=means[chosen])
 
 
 def write_members(folder: Folder, members: Sequence[int], units: Units, to: Path) -> list[Path]:
-    """A CF NetCDF file of (time, lat, lon) for each member, with its run's temperature."""
+    """A CF NetCDF file of (time, lat, lon) for each member, with its own temperature or else its run's."""
     ensemble = cf.open_store(folder / "ensemble.zarr")
     temperature = cf.open_store(folder / "temperature.zarr") if "temperature.zarr" in folder.names() else None
     paths = []
@@ -77,9 +46,11 @@ def write_members(folder: Folder, members: Sequence[int], units: Units, to: Path
             rate = member[PRECIPITATION]
             member[PRECIPITATION] = rate.copy(data=(rate * days).data).assign_attrs(_TOTAL)
         if temperature is not None:
-            member[TEMPERATURE] = _in_chunks(temperature[TEMPERATURE].isel(run=int(member["run_index"]))).variable
-        member.attrs |= {name: member[name].values.item() for name in _MEMBER_COLUMNS}
-        paths.append(_write_netcdf(member.drop_vars([*_MEMBER_COLUMNS, "run_index"]), to / f"member_{number:05d}.nc"))
+            tas = temperature[TEMPERATURE]
+            own = tas[number if "realization" in tas.dims else int(member["run_index"])]
+            member[TEMPERATURE] = _in_chunks(own).variable
+        member.attrs |= {name: member[name].values.item() for name in MEMBER_COLUMNS}
+        paths.append(_write_netcdf(member.drop_vars([*MEMBER_COLUMNS, "run_index"]), to / f"member_{number:05d}.nc"))
     return paths
 
 
@@ -98,18 +69,20 @@ def _write_netcdf(dataset: xr.Dataset, path: Path) -> Path:
 
 
 def write_series(folder: Folder, members: Sequence[int], units: Units, to: Path) -> list[Path]:
-    """A row per member and month, a column per region; and the same by run for temperature."""
+    """A row per member and month, a column per region; and the same for temperature, by member or by run."""
     series = cf.open_store(folder / "series.zarr")
     months = cf.months_in(series)
     paths = [to / f"{PRECIPITATION}_{units.replace('/', '_per_')}.csv"]
     scale = days_in(months)[:, None] if units == "mm/month" else 1
-    keys = {name: series[name].values[members] for name in _MEMBER_COLUMNS}
+    keys = {name: series[name].values[members] for name in MEMBER_COLUMNS}
     _write_rows(paths[0], series, keys, (series[PRECIPITATION][number].values * scale for number in members))
     if TEMPERATURE in series:
-        runs = np.unique(series["run_index"].values[members])
+        rows = np.array(members)
+        if "run" in series[TEMPERATURE].dims:
+            rows = np.unique(series["run_index"].values[members])
+            keys = {name: series[f"run_{name}"].values[rows] for name in ("source_id", "variant_label")}
         paths.append(to / f"{TEMPERATURE}_degC.csv")
-        keys = {name: series[f"run_{name}"].values[runs] for name in ("source_id", "variant_label")}
-        _write_rows(paths[1], series, keys, (series[TEMPERATURE][run].values - 273.15 for run in runs))
+        _write_rows(paths[1], series, keys, (series[TEMPERATURE][row].values - zero_Celsius for row in rows))
     return paths
 
 
