@@ -37,6 +37,12 @@ class CoarseGrid:
         return CoarseGrid(self.whole_cells, self.resolution / _NODES_PER_CELL)
 
     @property
+    def cells_of_nodes(self) -> sparse.csr_array:
+        """[node of the lattice, cell]: 1 where the cell holds the node."""
+        cells = self.cell_of(*self.lattice.centres)
+        return sparse.csr_array((np.ones(len(cells)), (np.arange(len(cells)), cells)), (len(cells), self.size))
+
+    @property
     def lat_edges(self) -> NDArray:
         return self._edges(self.box.lat).clip(-90, 90)
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
-from scipy import sparse
 
 from downscaler.core.arrays import Array, Sparse
 from downscaler.grids.coarse import CoarseGrid
@@ -27,7 +26,7 @@ class OwnCells:
         """Those that touch the grid and have values."""
         values, weights = field.values.reshape(len(field), -1), row_shares(weights_for(field, grid.lattice, regridder))
         if regridder == "inverse-distance":  # which knows no edges
-            weights = _membership(weights.argmax(axis=1), values.shape[1])
+            weights = from_neighbours(weights.argmax(axis=1)[:, None], np.ones((weights.shape[0], 1)), values.shape[1])
         weights = weights.multiply(weights >= _LEAST_OVERLAP).tocsr()
         used = np.flatnonzero((weights.sum(axis=0) > 0) & np.isfinite(values).any(axis=0))
         return cls(field["time"].values, values[:, used], row_shares(weights[:, used]))
@@ -35,7 +34,7 @@ class OwnCells:
     @classmethod
     def of_coarse(cls, field: CoarseField, grid: CoarseGrid) -> "OwnCells":
         """As if the coarse grid were a GCM's own."""
-        return cls(field.months, field.values, _membership(grid.cell_of(*grid.lattice.centres), grid.size)).complete()
+        return cls(field.months, field.values, grid.cells_of_nodes).complete()
 
     def at(self, months: NDArray) -> "OwnCells":
         return replace(self, months=months, values=self.values[np.searchsorted(self.months, months)])
@@ -52,7 +51,3 @@ class OwnCells:
         if history.overlap.shape != self.overlap.shape or (history.overlap != self.overlap).nnz:
             values = values @ row_shares(self.overlap.T @ history.overlap).T
         return OwnCells(np.r_[history.months, self.months], np.r_[values, self.values], self.overlap)
-
-
-def _membership(cell_of_node: NDArray, cells: int) -> sparse.csr_array:
-    return from_neighbours(cell_of_node[:, None], np.ones((len(cell_of_node), 1)), cells)

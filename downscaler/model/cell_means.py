@@ -90,9 +90,7 @@ def _plus_one(values: NDArray) -> NDArray:
 def support_of(grid: CoarseGrid, cells: NDArray, kept: CellMeans | None, sites: Sites) -> Support:
     """What the predictor's cells are means over: a kept cell's sites, and all of any other."""
     lat, lon = grid.lattice.centres
-    cell_of_node = grid.cell_of(lat, lon)
-    whole = sparse.csr_array((np.ones(len(lat)), (cell_of_node, np.arange(len(lat)))))[cells]
-    support = Support.of(whole, lat, lon, on_sphere(lat, lon))
+    support = Support.of(grid.cells_of_nodes.T.tocsr()[cells], lat, lon, on_sphere(lat, lon))
     if kept:
         own = Support.of(kept.weights, sites.lat, sites.lon, sites.points)
         support.points[kept.cells], support.weights[kept.cells] = own.points, own.weights

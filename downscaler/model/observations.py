@@ -80,8 +80,11 @@ class Observed:
         made = (p.lag == 0 and not item.fields for p, item in zip(self.predictors, self.data.each, strict=True))
         return len(self.target.record.sites) == 1 and any(made)
 
-    def calibrated(self, years: NDArray) -> Observations:
-        """With the correction, the sites' normals and the GCMs' weights taken from these years alone."""
+    def calibrated(self, years: NDArray, *, by_group: bool = True) -> Observations:
+        """With the correction, the sites' normals and the GCMs' weights taken from these years alone.
+
+        `by_group` adds the fields that hindcasts of gauges need.
+        """
         record = self.target.corrected(years)
         training = np.isin(year_of(record.months), years)
         weights = None
@@ -94,7 +97,7 @@ class Observed:
             if item.fields:
                 field, without = _averaged(item.fields, weights), ()
             else:
-                field, without = _from_target(record, item, training, by_group=not predictor.lag)
+                field, without = _from_target(record, item, training, by_group=by_group and not predictor.lag)
             predictors.append(ObservedPredictor(predictor, field, item.above_ground, item.cell_weights, without))
         return Observations(record, tuple(predictors), self.target.static, self.coarse_grid)
 
@@ -103,7 +106,7 @@ class Observed:
         position = coarse_pr_among(self.predictors)
         if position is None:
             return None
-        observations, item = self.calibrated(years), self.data.each[position]
+        observations, item = self.calibrated(years, by_group=False), self.data.each[position]
         record = observations.target
         present = within(record.months, reference)
         coarse = observations.predictors[position].field.at(record.months[present])

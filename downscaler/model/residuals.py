@@ -10,12 +10,13 @@ from scipy import sparse
 from scipy.special import ndtri
 
 from downscaler.core.arrays import Array, Dims
-from downscaler.core.calendars import calendar_month
+from downscaler.core.calendars import calendar_month, in_cycles
 from downscaler.core.randomness import Key, stream
 from downscaler.core.sites import Sites
 from downscaler.model.methods.base import INNER_FOLDS
 from downscaler.stats.cycles import cycle_basis, spread_cycle
 from downscaler.stats.groups import lag_correlation
+from downscaler.stats.kriging import nearest_cells
 from downscaler.stats.linear import fill_gaps, leading_patterns, matrix_power, with_memory
 from downscaler.stats.sparse_maps import from_neighbours
 
@@ -47,9 +48,14 @@ class CorrelatedNoise:
 
     @classmethod
     def fit(cls, residuals: NDArray, months: NDArray, sites: Sites, accounted: NDArray | float) -> "CorrelatedNoise":
-        """From out-of-sample residuals [month, site], less the variance [12, site] that is drawn elsewhere."""
+        """From out-of-sample residuals [month, site], less the variance [12, site] that is drawn elsewhere.
+
+        The residuals are used up, since on a large domain a copy is a worker's largest array.
+        """
         total = spread_cycle(residuals, months)
-        unit = residuals / total.astype(residuals.dtype)[calendar_month(months)]
+        table, calendar = in_cycles(residuals, months)
+        table /= total.astype(residuals.dtype)[calendar]
+        unit = table.reshape(residuals.shape)
 
         filled = fill_gaps(unit)
         patterns, spread = leading_patterns(filled, _MOST_PATTERNS)
@@ -60,8 +66,10 @@ class CorrelatedNoise:
 
         # At each site, the patterns carry the share of the variance that the local noise does not.
         del filled
-        whole = _squares(np.nan_to_num(unit))
-        unit -= scores @ patterns
+        whole = np.zeros(len(sites))
+        for month, of_month in zip(unit, scores, strict=True):
+            whole += np.nan_to_num(month) ** 2
+            month -= of_month @ patterns
         remainder = np.nan_to_num(unit, copy=False)
         local_share = (_squares(remainder) / (whole + 1e-12)).clip(0, 1)
         loadings = patterns * spread[:, None]
@@ -152,11 +160,9 @@ def _smoother(remainder: NDArray, sites: Sites) -> tuple[NDArray, NDArray]:
 
     The weights give the correlation that `remainder`, [month, site], has between nearest sites.
     """
-    from scipy.spatial import KDTree
-
     count = min(_NEIGHBOURS, len(sites))
     points = sites.points + 1e-6 * np.arange(len(sites))[:, None]  # two gauges may share a place
-    _, neighbours = KDTree(points).query(points, list(range(1, count + 1)))
+    neighbours = nearest_cells(points, points, count)
     nearest = neighbours[:, min(1, count - 1)]
     observed = sum(month @ month[nearest] for month in remainder) / max(_squares(remainder).sum(), 1e-12)
     # With weight w on each neighbour, two mutual neighbours correlate at about 2w / (1 + k w²).

@@ -87,7 +87,7 @@ class Conditional:
 
         lat, lon = (axis[observed.nodes] for axis in grid.lattice.centres)
         points = on_sphere(lat, lon)
-        to_coarse = sparse.csr_array(cells[:, None] == grid.cell_of(lat, lon), dtype=float)
+        to_coarse = grid.cells_of_nodes[observed.nodes].T.tocsr()[cells]
         support = Support.of(weights, lat, lon, points)
         wanted = coarse.anomalies(observed.coarse[:, cells], months)
         slopes, errors = _regression(resolved, wanted, support, row_shares(to_coarse), points)

@@ -27,7 +27,7 @@ _CONFIG = {
     "distributed.worker.profile.enabled": False,
     "distributed.scheduler.work-stealing-interval": "100ms",  # most stages last only seconds
     # Dask has freed memory returned at once, and every member's arrays then fault their pages in anew.
-    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**28,
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**27,
     "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**25,
     "distributed.nanny.pre-spawn-environ.MALLOC_ARENA_MAX": 1,  # other threads' arenas ignore those two
 }

@@ -75,7 +75,7 @@ class Training(Published):
         return self.fit.libraries
 
     def build(self, workplace: Workplace, folder: Folder) -> Built:
-        observations = self.observations.value.calibrated(np.arange(self.train[0], self.train[1] + 1))
+        observations = self.observations.value.calibrated(np.arange(self.train[0], self.train[1] + 1), by_group=False)
         years = np.array(job.Periods(train=self.train, test=self.test).fitted)
         tasks, method = self.tasks(workplace, "train"), self.fit.method.name
         model = workplace.workers.compute(
