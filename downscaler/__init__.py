@@ -1,4 +1,4 @@
-"""Ensembles of fine-scale monthly precipitation from climate models.
+"""Ensembles of fine-scale precipitation and daily weather from climate models.
 
 Each command is a function here. They are imported on first use, so that `--help` stays quick.
 """
@@ -21,7 +21,9 @@ _HOMES = {
     "interpolate": "workflow.commands.interpolate",
     "load_job": "job.file",
     "load_model": "stores.model_files",
+    "open_days": "workflow.commands.days",
     "perfect_model": "workflow.commands.perfect_model",
+    "present_days": "workflow.commands.days",
     "report": "workflow.commands.report",
     "run": "workflow.commands.run",
     "search_catalog": "workflow.commands.catalog",

@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, settings
 
 import downscaler
 from downscaler.sample.write import write_world
-from tests.helpers import ROOT, SMALL_JOB, S3Server
+from tests.helpers import DAILY_JOB, ROOT, SMALL_JOB, S3Server
 
 # No client may go looking for cloud credentials.
 os.environ |= {
@@ -55,6 +55,20 @@ def small_world(tmp_path_factory):
 def small_run(small_world, tmp_path_factory):
     """An unbroken run, to compare others with."""
     return downscaler.run(small_world, output=tmp_path_factory.mktemp("unbroken"), workers=0, log="none")
+
+
+@pytest.fixture(scope="session")
+def daily_world(tmp_path_factory):
+    """The small world with observed days, two models with their own days, and sub-basins."""
+    folder = tmp_path_factory.mktemp("daily")
+    job = write_world(folder, seed=2, step=1.0, models=2, variables=("pr", "tas"), daily=True, gcm_days=True)
+    job.write_text(DAILY_JOB)
+    return job
+
+
+@pytest.fixture(scope="session")
+def daily_run(daily_world):
+    return downscaler.run(daily_world, workers=0, log="none")
 
 
 @pytest.fixture

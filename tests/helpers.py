@@ -36,6 +36,22 @@ gcms: {catalog: CMIP6, scenario: ssp585}
 ensemble: {draws: 3}
 output: results
 """
+DAILY_JOB = """\
+target: {paths: [era5/tp_*.nc]}
+region: {outline: basin.geojson, subbasins: subbasins.geojson}
+reanalysis: {paths: [era5/*.nc], orography: orography.nc}
+predictors: [{variable: pr}]
+daily:
+  paths: [era5/daily/*.nc]
+  draws: 2
+  events:
+    - {name: storm, days: 3, months: [6, 7, 8, 9], above: {mm: 60}}
+    - {name: rare_day, above: {percentile: 90}}
+periods: {train: [1990, 2014], test: [2015, 2019], reference: [1990, 2019], horizons: [[2071, 2100]]}
+gcms: {catalog: CMIP6, scenario: ssp585}
+ensemble: {draws: 3}
+output: results
+"""
 
 
 def cli(*words, **options):

@@ -52,6 +52,9 @@ def checked(plan: Any) -> None:
             ("download", f"at most {_size(plan.download_bytes)}" if plan.unread else "none"),
             ("output", f"about {_size(plan.output_bytes)}"),
         ]
+    if plan.daily_members:
+        what = f"{', '.join(plan.daily_variables)} of {counted(plan.daily_members, 'member')}"
+        rows += [("days", f"{what}: about {_size(plan.daily_bytes)} more"), ("storms' change", plan.storm_change)]
     table(rows)
     if plan.unread:
         print(f"The values of {len(plan.unread)} remote runs are checked when `run` fetches them.")
@@ -76,6 +79,10 @@ def evaluated(result: Any) -> None:
         sides = {skill["method"]: skill["scores"]} | skill["baselines"]
         table([("", *sides), *((text, *(side[key] for side in sides.values())) for key, text in _SCORES.items())])
         print(f"Scores and hindcast: {result.path}")
+    if errors := skill.get("daily", {}).get("mean_absolute_error"):
+        print("Days: the mean error of nine statistics is {members:.1%}, and {bcsd:.1%} with BCSD's.".format(**errors))
+    elif "daily" in skill:
+        print(f"Days: {skill['daily']['not_scored']}")
     _closing(None, skill["generated"])
 
 
@@ -86,7 +93,8 @@ def projected(result: Any) -> None:
         f"{counted(summary['runs'], 'run')} of {counted(len(summary['models']), 'model')}, "
         f"{summary['years'][0]}-{summary['years'][1]}, at {counted(summary['sites'], 'site')}."
     )
-    table([("ensemble", result.ensemble), ("extremes", result.extremes), ("report", result.report)])
+    days = [("days", result.daily)] if summary.get("daily_members") else []
+    table([("ensemble", result.ensemble), *days, ("extremes", result.extremes), ("report", result.report)])
     _closing(summary["left_out"], summary["generated"])
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -54,11 +55,13 @@ def years_in_a_stretch(sites: int) -> int:
 
 def stretches_of(months: NDArray, sites: int) -> list[slice]:
     """Rows of ascending `months`, in whole years."""
-    if not len(months):
-        return []
-    years = year_of(months)
-    starts = np.searchsorted(years, np.arange(years[0], years[-1] + 1, years_in_a_stretch(sites))).tolist()
-    return [slice(start, stop) for start, stop in zip(starts, [*starts[1:], len(months)], strict=True)]
+    return in_stretches(months, years_in_a_stretch(sites))
+
+
+def in_stretches(months: NDArray, years: int) -> list[slice]:
+    """Rows of ascending `months`, or of the months of days, so many years at a time."""
+    starts = np.unique(year_of(months), return_index=True)[1][::years].tolist()
+    return [slice(start, stop) for start, stop in pairwise([*starts, len(months)])]
 
 
 def _as_slice(positions: NDArray) -> Selection:

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import xarray as xr
 from numpy.typing import NDArray
 
 Years = tuple[int, int]  # first and last, inclusive
@@ -50,7 +49,29 @@ def month_of(dates: NDArray) -> NDArray[np.int64]:
 
 def days_in(months: NDArray) -> NDArray[np.float64]:
     """The length of each month in the Gregorian calendar."""
-    return xr.DataArray(first_days(months)).dt.days_in_month.values.astype(float)
+    return (first_days(months + 1) - first_days(months)) / np.timedelta64(1, "D")
+
+
+def days_of(months: NDArray) -> NDArray[np.datetime64]:
+    """Every day of these months in the Gregorian calendar."""
+    month_of_day = np.repeat(months, days_in(months).astype(int))
+    return first_days(month_of_day).astype("datetime64[D]") + day_in_month(month_of_day)
+
+
+def day_in_month(month_of_day: NDArray) -> NDArray:
+    """[day], from 0. The days ascend, and are all those of their months, in any calendar."""
+    return np.arange(len(month_of_day)) - np.searchsorted(month_of_day, month_of_day)
+
+
+def year_fraction(month_of_day: NDArray) -> NDArray:
+    """[day], from 0 to 1, at each day's middle."""
+    lengths = np.unique(month_of_day, return_counts=True)[1]
+    return (calendar_month(month_of_day) + (day_in_month(month_of_day) + 0.5) / np.repeat(lengths, lengths)) / 12
+
+
+def unbroken(steps: NDArray) -> list[NDArray]:
+    """Ascending months or years, split wherever one is missing."""
+    return np.split(steps, np.flatnonzero(np.diff(steps) > 1) + 1)
 
 
 def label(month: int) -> str:
@@ -59,8 +80,7 @@ def label(month: int) -> str:
 
 def describe(months: NDArray) -> str:
     """Ascending months as ranges, such as '2031-01 to 2035-12, 2050-06'."""
-    stretches = np.split(months, np.flatnonzero(np.diff(months) > 1) + 1)
-    ranges = [f"{label(run[0])} to {label(run[-1])}" if len(run) > 1 else label(run[0]) for run in stretches]
+    ranges = [f"{label(run[0])} to {label(run[-1])}" if len(run) > 1 else label(run[0]) for run in unbroken(months)]
     return ", ".join(ranges[:4]) + (f" and {len(ranges) - 4} more" if len(ranges) > 4 else "")
 
 

@@ -39,7 +39,7 @@ class Regions:
 
     def mean(self, values: NDArray) -> NDArray:
         """[..., site] to [..., region]."""
-        return (values.reshape(-1, values.shape[-1]) @ self._to_regions).reshape(*values.shape[:-1], -1)
+        return (values.reshape(-1, values.shape[-1]) @ self._to_regions).reshape(*values.shape[:-1], len(self))
 
     @cached_property
     def _to_regions(self) -> NDArray | sparse.csc_array:

@@ -75,6 +75,10 @@ class Job(Section):
         return tuple(predictor for predictor in self.predictors if not predictor.static)
 
     @property
+    def daily_draws(self) -> int:
+        return min(self.daily.draws, self.ensemble.draws) if self.daily else 0
+
+    @property
     def horizons(self) -> tuple[tuple[int, int], ...]:
         if self.periods.horizons is not None:
             return self.periods.horizons

@@ -17,15 +17,13 @@ from numpy.typing import NDArray
 from downscaler.core.arrays import Array
 from downscaler.core.calendars import Years, calendar_month, in_cycles, within, year_of
 from downscaler.grids.own_cells import OwnCells
+from downscaler.model.curves import WINDOW, hats, knots_for_means, windows_of
 from downscaler.model.margins import calendar_masks
 from downscaler.model.own_change import OwnChange
 from downscaler.model.pilots import Pilots, factor_for
 from downscaler.model.trained import Model
 from downscaler.model.weather import RunWeather
 
-WINDOW = 30  # years
-_LAST_ALIGNED_YEAR = 2100  # so that 2041-2070 and 2071-2100 are windows
-_LEAST = 20  # years in a window, and between the middles of two
 _LEAST_PAIRS, _MOST_PAIRS = 4, 64
 _PAIRS_TIMES_SITES = 20_000
 _NEWTON_STEPS = 4
@@ -58,22 +56,9 @@ class Adjustment:
         return _curve(self.knots, years, log_values, extend=extend)[row, calendar_month(months)]
 
 
-def windows_of(run: Years, reference: Years) -> list[Years]:
-    """The reference, the run's last 30 years to 2100, and the usual windows that lie well apart from both, in order."""
-    anchor = min(run[1], _LAST_ALIGNED_YEAR)
-    usual = range(_LAST_ALIGNED_YEAR - WINDOW * ((_LAST_ALIGNED_YEAR - run[0]) // WINDOW), run[1] + WINDOW, WINDOW)
-    windows = [reference]
-    for end in (anchor, *usual):
-        window = max(end - WINDOW + 1, run[0]), min(end, run[1])
-        if window[1] - window[0] + 1 >= _LEAST and all(abs(sum(window) - sum(w)) / 2 >= _LEAST for w in windows):
-            windows.append(window)
-    return sorted(windows, key=sum)
-
-
 def fit_adjustment(model: Model, weather: RunWeather, own_pr: OwnCells, reference: Years) -> Adjustment:
     months, present = weather.months, model.present
-    run = int(year_of(months[0])), int(year_of(months[-1]))
-    windows = windows_of(run, reference) if model.change == "gcm" else [reference]
+    windows = windows_of(months, reference) if model.change == "gcm" else [reference]
     today, knots = windows.index(reference), np.mean(windows, axis=1)
     years = [np.arange(first, last + 1) for first, last in windows]
     own = OwnChange(model, own_pr, windows, today)
@@ -99,7 +84,7 @@ def fit_adjustment(model: Model, weather: RunWeather, own_pr: OwnCells, referenc
         threshold[month] = pilots.threshold(latents[today], present.dry_share[month])
         expected = [pilots.expected(latent, each, threshold) for latent, each in zip(latents, rows, strict=True)]
         wet_share = 1 - np.nan_to_num(present.dry_share[month])
-        log_curve[:, month], found = _solve_curve(knots, years, today, expected, mean_change[:, month], wet_share)
+        log_curve[:, month], found = _solve_curve(windows, today, expected, mean_change[:, month], wet_share)
         factor[month] = factor_for(present.mean[month], found)
     return Adjustment(knots, threshold, factor, log_curve, None if spread_change is None else log_gain, centre)
 
@@ -117,18 +102,18 @@ def _relative_spread(latent: NDArray, power: float) -> NDArray:
 
 
 def _solve_curve(
-    knots: NDArray, years: list[NDArray], today: int, expected: list[NDArray], change: NDArray, wet_share: NDArray
+    windows: list[Years], today: int, expected: list[NDArray], change: NDArray, wet_share: NDArray
 ) -> tuple[NDArray, NDArray]:
     """The curve's logarithms φ at its knots, [window, site], and the reference window's mean under it, [site].
 
     Each window's mean of exp(hats φ) × `expected` [year, site] must be `change` times the reference's. Newton's
     steps are damped by one wet month's part of a mean, so that a window with hardly any is not blown up.
     """
-    inverse = np.linalg.inv([_hats(knots, of_window, extend=True).mean(axis=0) for of_window in years])
+    knots, inverse = np.mean(windows, axis=1), knots_for_means(windows)
     damping = 1 / np.maximum(WINDOW * wet_share, 1)
 
     def means(log_curve: NDArray) -> NDArray:
-        curves = (_curve(knots, of_window, log_curve, extend=True) for of_window in years)
+        curves = (_curve(knots, np.arange(first, last + 1), log_curve, extend=True) for first, last in windows)
         return np.array([np.mean(curve * values, axis=0) for curve, values in zip(curves, expected, strict=True)])
 
     log_curve = np.zeros_like(change)
@@ -138,16 +123,5 @@ def _solve_curve(
     return log_curve, means(log_curve)[today]
 
 
-def _hats(knots: NDArray, years: NDArray, *, extend: bool) -> NDArray:
-    """[year, knot] weights of linear interpolation; beyond the ends, the last slope or a constant."""
-    if len(knots) == 1:
-        return np.ones((len(years), 1))
-    reach = WINDOW / 2 * extend
-    years = years.clip(knots[0] - reach, knots[-1] + reach)
-    left = (np.searchsorted(knots, years) - 1).clip(0, len(knots) - 2)
-    share = ((years - knots[left]) / np.diff(knots)[left])[:, None]
-    return np.eye(len(knots))[left] * (1 - share) + np.eye(len(knots))[left + 1] * share
-
-
 def _curve(knots: NDArray, years: NDArray, log_values: NDArray, *, extend: bool) -> NDArray:
-    return np.exp(np.tensordot(_hats(knots, years, extend=extend).astype(np.float32), log_values, 1))
+    return np.exp(np.tensordot(hats(knots, years, extend=extend), log_values, 1))

@@ -95,8 +95,8 @@ class Emulator:
         values = amounts(latent, features.months, threshold, residuals.warp, residuals.noise)
         table, calendar = in_cycles(values, features.months)
         table *= residuals.margin.factor[calendar].astype(np.float32, copy=False)
-        if residuals.cell_means and features.coarse_pr is not None:
-            residuals.cell_means.keep(values, features.coarse_pr)
+        if residuals.cell_means and features.coarse is not None:
+            residuals.cell_means.keep(values, features.coarse)
         return values
 
 

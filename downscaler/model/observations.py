@@ -13,10 +13,12 @@ from downscaler.grids.correction import Correction
 from downscaler.grids.regrid import CoarseField, coarsen_target
 from downscaler.inputs.credits import Credits, merged
 from downscaler.inputs.target import Record
+from downscaler.model.daily.observed import ObservedDays
 from downscaler.model.predictors.feature_set import ObservedPredictor
 from downscaler.model.predictors.gauges import gauge_groups
 from downscaler.model.predictors.precipitation import coarse_pr_among
 from downscaler.model.predictors.unresolved import FinePrecipitation
+from downscaler.model.temperature.observed import SiteTemperature
 from downscaler.stats.bma import precipitation_weights
 from downscaler.stats.groups import area_mean
 
@@ -67,12 +69,15 @@ class Observed:
     predictors: tuple[job.Predictor, ...]  # those that change from month to month
     data: PredictorsData
     coarse_grid: CoarseGrid
+    temperature: SiteTemperature | None = None  # where it is a target
+    days: ObservedDays | None = None
 
     @property
     def credits(self) -> Credits:
         of_correction = self.target.correction.credits if self.target.correction else {}
         of_fields = merged(field.credits for item in self.data.each for field in item.fields)
-        return self.target.record.credits | of_correction | of_fields
+        of_weather = merged(part.credits for part in (self.temperature, self.days) if part)
+        return self.target.record.credits | of_correction | of_fields | of_weather
 
     @property
     def is_one_gauge_alone(self) -> bool:

@@ -12,6 +12,7 @@ from downscaler import job
 from downscaler.core.calendars import Years, calendar_month, months_of, year_of
 from downscaler.core.sites import Sites
 from downscaler.core.tasks import Tasks
+from downscaler.grids.cells import Cells
 from downscaler.grids.coarse import CoarseGrid
 from downscaler.inputs.credits import Credits
 from downscaler.inputs.target import Record
@@ -24,6 +25,8 @@ from downscaler.model.predictors.feature_set import FeatureSet
 from downscaler.model.predictors.features import Features
 from downscaler.model.predictors.precipitation import coarse_pr_among
 from downscaler.model.present_day import PresentDay, fit_present_day, simulated_features
+from downscaler.model.temperature.fitted import TemperatureModel
+from downscaler.model.temperature.observed import SiteTemperature
 from downscaler.stats.warp import Warp
 
 
@@ -41,6 +44,7 @@ class Model:
     credits: Credits = field(compare=False)  # names files, which may move
     present: PresentDay
     emulator: Emulator
+    temperature: TemperatureModel | None = None
     # For hindcasts of gauges whose own values are in the features. It is never stored.
     from_others: Emulator | None = field(default=None, compare=False)
 
@@ -55,6 +59,7 @@ class Model:
         change: str,
         tasks: Tasks,
         hindcasts: bool,
+        temperature: SiteTemperature | None = None,
     ) -> Delayed:
         """A task for the model that is fitted and standardised on these years alone."""
         fitted = np.isin(year_of(observations.target.months), years)
@@ -71,21 +76,28 @@ class Model:
         present = fit_present_day(emulator, feature_set, record, reference, tasks)
         calendar_months = tuple(np.unique(calendar_month(months)).tolist())
         known = sites, coarse_grid, reference, calendar_months, method.chosen, change
-        return tasks(
-            partial(cls, *known), tasks.shared(feature_set), observations.credits, present, emulator, from_others
-        )
+        credits, of_temperature = observations.credits, None
+        if temperature:
+            credits, cells, static = credits | temperature.credits, Cells(coarse_grid, sites), observations.static
+            of_temperature = TemperatureModel.fit(
+                temperature, record, cells, static=static, reference=reference, options=method, tasks=tasks
+            )
+        parts = tasks.shared(feature_set), credits, present, emulator, of_temperature, from_others
+        return tasks(partial(cls, *known), *parts)
 
     @property
     def warp(self) -> Warp:
         return self.emulator.residuals.warp
 
     @cached_property
-    def cells(self) -> tuple[NDArray, NDArray]:
-        """The coarse cells that hold sites, and for each site its place among them."""
-        return np.unique(self.coarse_grid.cell_of(self.sites.lat, self.sites.lon), return_inverse=True)
+    def cells(self) -> Cells:
+        return Cells(self.coarse_grid, self.sites)
 
     def months_of(self, years: Years) -> NDArray:
-        months = months_of(years)
+        return self.recorded(months_of(years))
+
+    def recorded(self, months: NDArray) -> NDArray:
+        """Those in the calendar months that the record has."""
         return months[np.isin(calendar_month(months), self.calendar_months)]
 
     def simulated_features(self, years: int, *key: int | str) -> Features:
@@ -97,11 +109,11 @@ def training_data(
 ) -> tuple[Training, CellMeans | None]:
     """What a method is given, and the coarse cells whose means can be kept."""
     kept = support = None
-    if feature_set.precipitation and features.coarse_pr is not None:
+    if feature_set.precipitation and features.coarse is not None:
         position, grid = feature_set.precipitation.position, observations.coarse_grid
         cells, weights = feature_set.encoders[position].cells, observations.predictors[position].cell_weights
         if weights is not None:
-            kept = CellMeans.fit(record, features.coarse_pr, weights, grid, cells, warp.offset)
+            kept = CellMeans.fit(record, features.coarse, weights, grid, cells, warp.offset)
         support = support_of(grid, cells, kept, record.sites)
     latent = warp.forward(record.values)
     return Training(latent, features, record.sites, observations.static, warp, support), kept

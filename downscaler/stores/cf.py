@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from downscaler.core.calendars import first_days, month_of
+from downscaler.core.calendars import days_of, first_days, month_of
 from downscaler.core.regions import Regions
 from downscaler.core.sites import Sites
 from downscaler.inputs.credits import Credits, is_generated
@@ -32,6 +32,11 @@ TEMPERATURE = {
     "units_metadata": "temperature: on_scale",
     "cell_methods": "time: mean",
 }
+TEMPERATURE_RANGE = TEMPERATURE | {
+    "long_name": "monthly mean of the daily range of near-surface air temperature",
+    "units_metadata": "temperature: difference",
+    "cell_methods": "time: range (interval: 1 day) time: mean",
+}
 MAPPED = {"grid_mapping": "crs"}  # of a variable on the sites
 GENERATED = "Generated sample data, not observations or climate projections."
 _TIME_ENCODING = {"units": "days since 1850-01-01", "calendar": "standard", "dtype": "float64"}
@@ -42,7 +47,15 @@ _SECRETS = re.compile(r"(?<=://)[^/\s\"@]+@|(?<=[^\s\"])\?[\w-]+=[^\s\"]*")  # i
 
 def time_axis(months: NDArray) -> xr.Dataset:
     """Each month's first day and its bounds, encoded as CF numbers."""
-    dates = first_days(np.c_[months, months + 1])
+    return _steps_between(first_days(np.c_[months, months + 1]))
+
+
+def day_axis(months: NDArray) -> xr.Dataset:
+    """The same for each day of the months."""
+    return _steps_between((days_of(months)[:, None] + np.arange(2)).astype("datetime64[s]"))
+
+
+def _steps_between(dates: NDArray) -> xr.Dataset:
     edges = _TIME_CODER.encode(xr.Variable(("time", "bnds"), dates, encoding=_TIME_ENCODING))
     attrs = {
         "standard_name": "time",
@@ -156,6 +169,11 @@ def read_array(store: Folder, name: str) -> NDArray:
     import zarr
 
     return np.asarray(zarr.open_array((store / name).store, mode="r", zarr_format=2))
+
+
+def decoded(dataset: xr.Dataset) -> xr.Dataset:
+    """As xarray would open its store."""
+    return xr.decode_cf(prepared(dataset), decode_times=_TIME_CODER, concat_characters=False)
 
 
 def months_in(dataset: xr.Dataset) -> NDArray:

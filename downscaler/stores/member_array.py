@@ -25,18 +25,18 @@ class MemberArray:
     most_months: int | None = None  # per chunk
 
     @property
-    def chunk_months(self) -> int:
+    def chunk_length(self) -> int:
         years = years_in_a_stretch(math.prod(self.shape[2:]))
         return min(self.shape[1], 12 * years, self.most_months or self.shape[1])
 
     @property
     def stretches(self) -> list[slice]:
         """Each chunk's rows of the time axis."""
-        months, step = self.shape[1], self.chunk_months
+        months, step = self.shape[1], self.chunk_length
         return [slice(first, min(first + step, months)) for first in range(0, months, step)]
 
     def placeholder(self, attrs: dict[str, Any]) -> xr.Variable:
-        return placeholder(self.dims, self.shape, (1, self.chunk_months, *self.shape[2:]), attrs, compressors=(_CODEC,))
+        return placeholder(self.dims, self.shape, (1, self.chunk_length, *self.shape[2:]), attrs, compressors=(_CODEC,))
 
     def create(self, folder: Folder) -> None:
         """The bare array, so that members can be written before the rest of its store is known."""

@@ -15,11 +15,11 @@ from downscaler.stores.model_format_1 import read_format_1
 from downscaler.stores.model_tree import NewerModelError, from_tree, to_tree
 
 FORMAT = 2
-_ENGINE: Any = "h5netcdf"  # unlike netCDF4, it gives the same bytes for the same model
+ENGINE: Any = "h5netcdf"  # unlike netCDF4, it gives the same bytes for the same model
 
 
 def save_model(model: Model, folder: Folder) -> None:
-    content = bytes(to_tree(model).to_netcdf(engine=_ENGINE))
+    content = bytes(to_tree(model).to_netcdf(engine=ENGINE))
     folder["model.nc"] = content
     checksum = hashlib.sha256(content).hexdigest()
     folder.write_json("model.json", {"format_version": FORMAT, "method": model.method["name"], "sha256": checksum})
@@ -47,5 +47,5 @@ def _read_tree(folder: Folder, checksum: str) -> xr.DataTree:
     content = folder["model.nc"]
     if hashlib.sha256(content).hexdigest() != checksum:  # HDF5 does not notice a changed value
         raise ValueError("model.nc does not match its checksum")
-    with xr.open_datatree(io.BytesIO(content), engine=_ENGINE, decode_times=False, decode_timedelta=False) as tree:
+    with xr.open_datatree(io.BytesIO(content), engine=ENGINE, decode_times=False, decode_timedelta=False) as tree:
         return tree.load()

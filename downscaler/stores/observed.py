@@ -11,7 +11,7 @@ from downscaler.core.regions import Regions
 from downscaler.core.sites import Sites
 from downscaler.core.variables import PRECIPITATION, TEMPERATURE
 from downscaler.inputs.target import Record
-from downscaler.model.temperature import SiteTemperature
+from downscaler.model.temperature.observed import SiteTemperature
 from downscaler.stores import cf
 from downscaler.stores.chunked import Chunks, OpenArray, placeholder
 from downscaler.stores.folder import Folder

@@ -25,7 +25,7 @@ def read_scenario(job: Job, workplace: Workplace, observed: Observed, candidates
     record, runs = fitted_record(job, observed.target), candidates.selection.runs
     regions = ensure(RegionReading.of(job, record.sites), workplace)
     require_within_limits(job, record, len(runs))
-    return regions, make_plan(job, workplace, record, candidates, runs)
+    return regions, make_plan(job, workplace, record, candidates, runs, observed.temperature)
 
 
 def evaluation_of(job: Job, workplace: Workplace, observed: Input[Observed]) -> Evaluation:

@@ -44,7 +44,7 @@ def weather(years=8, seed=0):
     pr = (normal * (1 + 0.15 * field + 0.1 * own)) ** 3
     record, coarse = Record(months, pr, SITES, {}), pr @ MEANS.T
     kept = CellMeans.fit(record, coarse, MEANS, GRID, np.arange(16), WARP.offset)
-    features = Features(months, other, (Group("prw mean", 0, 1, np.zeros((12, 1))),), real=True, coarse_pr=coarse)
+    features = Features(months, other, (Group("prw mean", 0, 1, np.zeros((12, 1))),), real=True, coarse=coarse)
     return Training(WARP.forward(pr), features, SITES, {}, WARP, support_of(GRID, np.arange(16), kept, SITES)), kept
 
 
@@ -124,7 +124,7 @@ def test_bcsd_recovers_a_fixed_pattern_times_a_uniform_ratio():
     rng = np.random.default_rng(0)
     pr = rng.uniform(1, 5, 64) * rng.gamma(4, 0.25, (len(data.months), 1))
     warp = Warp(1 / 3, 0.0)
-    data = replace(data, latent=warp.forward(pr), features=replace(data.features, coarse_pr=pr @ MEANS.T), warp=warp)
+    data = replace(data, latent=warp.forward(pr), features=replace(data.features, coarse=pr @ MEANS.T), warp=warp)
     method, held_out = fitted(Bcsd, data, Method(name="bcsd"))
     for latent in (method.predict(data.features), held_out.mean):
         np.testing.assert_allclose(warp.back(latent), pr, rtol=1e-4)
@@ -155,14 +155,14 @@ def test_kriging_keeps_the_cells_means(seed):
 def test_rescaled_draws_have_the_given_means_and_keep_their_zeros(seed):
     rng, (data, kept) = np.random.default_rng(seed), weather(years=1)
     drawn = (rng.gamma(2, 1, (12, 64)) * (np.arange(64) % 3 > 0)).astype(np.float32)
-    values = kept.keep(drawn.copy(), data.features.coarse_pr)
-    np.testing.assert_allclose(values @ MEANS.T, data.features.coarse_pr, rtol=1e-3)
+    values = kept.keep(drawn.copy(), data.features.coarse)
+    np.testing.assert_allclose(values @ MEANS.T, data.features.coarse, rtol=1e-3)
     np.testing.assert_array_equal(values == 0, drawn == 0)
 
 
 def test_a_cell_is_not_kept_if_its_mean_is_of_more_than_the_target():
     data, _ = weather()
-    coarse = data.features.coarse_pr.copy()
+    coarse = data.features.coarse.copy()
     coarse[:, 3] = (coarse[:, 3] + coarse[:, 2]) / 2
     record = Record(data.months, WARP.back(data.latent.copy()), SITES, {})
     assert np.setdiff1d(range(16), CellMeans.fit(record, coarse, MEANS, GRID, np.arange(16), 0.01).cells) == [3]

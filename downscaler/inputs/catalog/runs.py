@@ -3,12 +3,12 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from downscaler import job
 from downscaler.core.errors import InputError, Problems
-from downscaler.core.variables import DERIVED_FROM
+from downscaler.core.variables import DERIVED_FROM, PRECIPITATION
 from downscaler.core.words import suggest
 from downscaler.inputs.catalog.opening import resolve
 from downscaler.inputs.files import is_remote
@@ -27,13 +27,15 @@ class Run:
     source_id: str
     variant_label: str
     files: Files
+    days: dict[str, tuple[str, ...]] = field(default_factory=dict)  # daily pr by experiment, if all of them have it
 
     def __str__(self) -> str:
         return f"{self.source_id} {self.variant_label}"
 
     @property
     def paths(self) -> list[str]:
-        return [path for held in self.files.values() for paths in held.values() for path in paths]
+        monthly = [path for held in self.files.values() for paths in held.values() for path in paths]
+        return list(dict.fromkeys([*monthly, *(path for paths in self.days.values() for path in paths)]))
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ def select_runs(
             left_out[model] = "is in gcms.exclude"
             continue
         members = sorted(offers[model], key=_member_order)
-        held = {member: _best_files(offers[model][member], gcms.catalog) for member in members}
+        held = {member: _best_files(filter(_serves_months, offers[model][member]), gcms.catalog) for member in members}
         lacks = {member: _lacks(held[member], needed, scenarios, gcms) for member in members}
         complete = [member for member in members if not lacks[member]]
         complete.sort(key=lambda member: HISTORICAL not in held[member])
@@ -83,7 +85,9 @@ def select_runs(
             left_out |= {f"{model} {member}": lacks[member] for member in wanting}
         for member in complete[: gcms.runs]:
             files = {e: held[member][e] for e in (HISTORICAL, gcms.scenario) if e in held[member]}
-            runs.append(Run(model, member, files))
+            daily = _best_files((row for row in offers[model][member] if row.table_id == "day"), gcms.catalog)
+            days = {e: daily[e][PRECIPITATION] for e in files if PRECIPITATION in daily.get(e, {})}
+            runs.append(Run(model, member, files, days if len(days) == len(files) else {}))
     return Selection(tuple(runs), left_out)
 
 
@@ -101,9 +105,12 @@ def _offers(
         query["source_id"] = models
     offers: dict[str, dict[str, list]] = defaultdict(lambda: defaultdict(list))
     for row in search(catalog, **query).df.itertuples(index=False):
-        if row.table_id != "day" or not is_remote(row.path):
-            offers[row.source_id][row.member_id].append(row)
+        offers[row.source_id][row.member_id].append(row)
     return offers
+
+
+def _serves_months(row: Any) -> bool:
+    return row.table_id != "day" or not is_remote(row.path)
 
 
 def require_runs(selection: Selection, catalog: "esm_datastore", gcms: job.Gcms) -> None:
@@ -138,9 +145,9 @@ def _member_order(member: str) -> tuple:
     return [int(number) for number in re.findall(r"\d+", member)][::-1], member
 
 
-def _best_files(rows: list, catalog: str) -> Files:
+def _best_files(offered: Iterable, catalog: str) -> Files:
     """For each experiment and variable: one table, one grid and the newest version."""
-    experiments_on = defaultdict(set)
+    rows, experiments_on = list(offered), defaultdict(set)
     for row in rows:
         experiments_on[row.variable_id, row.grid_label].add(row.experiment_id)
 

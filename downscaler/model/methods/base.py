@@ -29,7 +29,7 @@ class Training:
     sites: Sites
     static: dict[str, NDArray]  # [site] each
     warp: Warp
-    support: Support | None = None  # of the cells of `features.coarse_pr`
+    support: Support | None = None  # of the cells of `features.coarse`
 
     @property
     def months(self) -> NDArray:

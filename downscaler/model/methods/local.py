@@ -109,7 +109,7 @@ class LocalGPs(Regression):
 
 def other_scores(features: Features) -> NDArray:
     """[month, score]: the leading ones of the other predictors, each predictor's first before any second."""
-    groups = [group for group in features.groups if group.label not in job.COARSE_PR]
+    groups = [group for group in features.groups if not group.is_coarse_target]
     columns = [group.first + rank for rank in range(_SCORES_EACH) for group in groups if rank < group.count]
     return features.values[:, columns[:_MOST_SCORES]]
 

@@ -68,5 +68,5 @@ class Qdm(Regression):
 
 def _coarse(features: Features, warp: Warp) -> NDArray:
     """Coarse precipitation at the sites, plus the warp's offset so that ratios are defined."""
-    group = next(group for group in features.groups if group.label in job.COARSE_PR)
+    group = next(group for group in features.groups if group.is_coarse_target)
     return warp.back(features.at_sites(group, with_cycle=True)) + warp.offset

@@ -69,9 +69,9 @@ class FeatureSet:
         features = _encoded(encoders, tuple(groups), position, observed, months)
         present = features.during(within(months, reference))
         state, precipitation = present.values, None
-        if position is not None and present.coarse_pr is not None:
-            precipitation = CoarsePrecipitation.fit(position, present.coarse_pr, present.months, warp.offset)
-            scores = precipitation.anomalies(present.coarse_pr, present.months) @ precipitation.patterns.T
+        if position is not None and present.coarse is not None:
+            precipitation = CoarsePrecipitation.fit(position, present.coarse, present.months, warp.offset)
+            scores = precipitation.anomalies(present.coarse, present.months) @ precipitation.patterns.T
             state = np.c_[np.delete(state, groups[position].columns, axis=1), scores]
         climate = FeatureClimate.fit(state, present.months)
         return cls(tuple(encoders), features.groups, climate, features.sizes().max(axis=0), precipitation), features
@@ -87,7 +87,7 @@ class FeatureSet:
         position, pr = self.precipitation.position, self.precipitation.amounts(anomalies, months)
         before, after = np.split(scores, [self.groups[position].first], axis=1)
         values = np.hstack([before, self.encoders[position].of_cells(pr, months), after])
-        return Features(months, values, self.groups, coarse_pr=pr)
+        return Features(months, values, self.groups, coarse=pr)
 
     def simulate(self, months: NDArray, rng: np.random.Generator, sign: int = 1) -> Features:
         state = self.climate.simulate(months, rng, sign)
@@ -105,17 +105,17 @@ def _encoded(
     months: NDArray,
 ) -> Features:
     """The reanalysis's features. `position` is that of coarse precipitation."""
-    scores, coarse_pr = [], None
+    scores, coarse = [], None
     for number, (encoder, item) in enumerate(zip(encoders, observed, strict=True)):
         field = item.field.at(_months_behind(item, months))
         scores.append(encoder.of_reanalysis(field)[np.isin(field.months, months)])
         if number == position:
-            coarse_pr = field.values[:, encoder.cells]
+            coarse = field.values[:, encoder.cells]
     without = []
     for group in range(max(len(item.without) for item in observed)):
         fewer = [replace(item, field=item.without[group], without=()) if item.without else item for item in observed]
         without.append(_encoded(encoders, groups, position, fewer, months))
-    return Features(months, np.hstack(scores), groups, real=True, coarse_pr=coarse_pr, without=tuple(without))
+    return Features(months, np.hstack(scores), groups, real=True, coarse=coarse, without=tuple(without))
 
 
 def _months_behind(item: ObservedPredictor, months: NDArray) -> NDArray:

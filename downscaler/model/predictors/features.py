@@ -7,12 +7,14 @@ from typing import Annotated
 import numpy as np
 from numpy.typing import NDArray
 
+from downscaler import job
 from downscaler.core.arrays import Array, Dims
 from downscaler.core.calendars import calendar_month
 from downscaler.stats.warp import Warp
 
 PREDICTOR_UNITS = "predictor"  # stands for those of the predictor's variable, after its transform
-_SERIES = ("months", "values", "slow", "coarse_pr")
+COARSE_TARGET = "coarse target"  # the label of a field that is no predictor of the job's
+_SERIES = ("months", "values", "slow", "coarse")
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,11 @@ class Group:
     def columns(self) -> slice:
         return slice(self.first, self.first + self.count)
 
+    @property
+    def is_coarse_target(self) -> bool:
+        """Whether it is the field that is being downscaled."""
+        return self.label in (*job.COARSE_PR, COARSE_TARGET)
+
 
 @dataclass(frozen=True)
 class Features:
@@ -38,7 +45,7 @@ class Features:
     groups: tuple[Group, ...]
     real: bool = False  # the months' true weather, not a GCM's or a simulation's
     slow: Array | None = None  # the part of `values` that is a GCM's slow change
-    coarse_pr: Array | None = None  # [month, cell] in mm/day, where that is a predictor
+    coarse: Array | None = None  # [month, cell]: the target's own variable, where that is a predictor
     without: tuple["Features", ...] = ()  # the same without each group of gauges, where it is made from them
 
     def during(self, keep: NDArray | slice) -> "Features":
@@ -67,9 +74,9 @@ class Features:
         return anomalies + group.site_cycle[calendar_month(self.months)] if with_cycle else anomalies
 
     def coarse_roots(self, warp: Warp) -> NDArray:
-        """[month, cell]: (pr + offset)^power, which is 1 + power z."""
-        assert self.coarse_pr is not None
-        return (self.coarse_pr + warp.offset) ** warp.power
+        """[month, cell]: (coarse + offset)^power, which is 1 + power z."""
+        assert self.coarse is not None
+        return (self.coarse + warp.offset) ** warp.power
 
     def beyond(self, limits: NDArray) -> NDArray:
         """[month]: whether any group lies further from normal than its limit."""

@@ -14,8 +14,8 @@ from scipy.spatial import KDTree
 
 from downscaler.core.errors import InputError
 from downscaler.core.geometry import on_sphere
+from downscaler.grids.temperature import LAPSE_RATE
 from downscaler.inputs.files import open_datasets
-from downscaler.model.temperature import LAPSE_RATE
 
 _AXES = (("lat", "lon"), ("latitude", "longitude"), ("y", "x"))  # all that wflow knows
 _CATCHMENT, _ELEVATION = ("subcatchment", "wflow_subcatch"), ("land_elevation", "wflow_dem")

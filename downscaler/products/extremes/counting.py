@@ -47,7 +47,8 @@ class Counter:
         years = int(year_of(months[-1])) - self._first_year + 1
         self._periods = [rows_of(period, self._first_year) for period in periods]
         self._recorded = np.isin(np.arange(12), calendar_month(months))
-        per_draw = _samples_per_draw(years, self._recorded, extremes.events)
+        drawn = np.isin(self._first_year + np.arange(years), year_of(months))
+        per_draw = _samples_per_draw(drawn, self._recorded, extremes.events)
         self._samples = {quantity: len(draws) * samples for quantity, samples in per_draw.items()}
         self._products = {quantity: np.zeros((2, len(periods), n.shape[1])) for quantity, n in per_draw.items()}
         # [draw, year, region]: the share of the area in which the event happens
@@ -163,16 +164,20 @@ class _YearlySums:
             self.sums[quantity] = values.copy()
 
 
-def _samples_per_draw(years: int, recorded: NDArray, events: Sequence[job.Event]) -> dict[Quantity, NDArray]:
-    """[year, k]: how many values one draw adds to each sum. `recorded` [12] marks the record's calendar months."""
-    each_month = np.tile(recorded, (years, 1)).astype(int)
+def _samples_per_draw(drawn: NDArray, recorded: NDArray, events: Sequence[job.Event]) -> dict[Quantity, NDArray]:
+    """[year, k]: how many values one draw adds to each sum.
+
+    `drawn` [year] marks the years that the run has, and `recorded` [12] the record's calendar months.
+    """
+    each_month = np.outer(drawn, recorded).astype(int)
     samples = {quantities.MEAN_PRECIPITATION: each_month}
     samples |= {probability_of(event): each_month for event in job.PERCENTILE_EVENTS}
     for event in events:
-        complete = np.ones((years, 1), dtype=bool)
-        complete[0] = event.months[0] <= event.months[-1]  # or it began in the year before the run
+        begins_a_year_before = event.months[0] > event.months[-1]
+        complete = _in_a_row(drawn[:, None], 1 + begins_a_year_before)
         samples[probability_of(event)] = _in_a_row(complete, event.years).astype(int)
-    age = np.arange(1, 12 * years + 1).reshape(years, 12)  # of the run, in months
+    count = np.arange(1, 12 * len(drawn) + 1)
+    age = (count - np.maximum.accumulate(count * ~np.repeat(drawn, 12))).reshape(-1, 12)  # of the slice, in months
     with_spi = np.column_stack([((age >= span) & _spanned(recorded, span)).sum(axis=1) for span in SPI_MONTHS])
     for quantity in (quantities.DROUGHT_PROBABILITY, quantities.DROUGHT_ONSETS, quantities.DROUGHT_DEFICIT):
         samples[quantity] = with_spi

@@ -44,13 +44,7 @@ def extremes_dataset(
     yearly: Sequence[Sequence[YearlyProbabilities]],  # by run, then by block
     gcm: Sequence[tuple[NDArray, NDArray]],  # by run: its months, and its own mm/day over the basin in them
 ) -> xr.Dataset:
-    """Each quantity as a map or by gauge, still to be filled, and again under `region_<name>` for the regions."""
     variables = {}
-    for name, values in in_regions.items():
-        dims, shape = values.dims[:-1], values.shape[:-1]
-        chunks = (*shape, chunk_rows, *sites.shape[1:])
-        variables[name] = placeholder((*dims, *sites.dims), (*shape, *sites.shape), chunks, values.attrs | cf.MAPPED)
-        variables[f"region_{name}"] = xr.Variable((*dims, "region"), values.values, values.attrs)
     for quantity in quantities.event_probabilities(design.extremes.events):
         attrs = quantity.attrs | {"long_name": f"{quantity.long_name}, year by year"}
         variables[f"yearly_{quantity.name}"] = xr.Variable(
@@ -65,12 +59,31 @@ def extremes_dataset(
     variables["independent_years_by_model"] = xr.Variable(("model", "period"), by_model, attrs)
     variables["independent_years"] = xr.Variable("period", design.effective_years, attrs)
 
-    dataset = cf.site_axes(sites).merge(cf.region_axes(regions)).assign(variables).assign_coords(_axes(design))
+    dataset = pooled_dataset(design, sites, regions, chunk_rows, in_regions, variables)
     return dataset.assign_attrs(
         title="Probabilities and return levels of extreme monthly precipitation",
         comment=MONTHLY_NOT_STORMS,
         water_year_start=design.extremes.water_year_start,
     )
+
+
+def pooled_dataset(
+    design: EnsembleDesign,
+    sites: Sites,
+    regions: Regions,
+    chunk_rows: int,
+    in_regions: xr.Dataset,
+    others: dict[str, xr.Variable],
+) -> xr.Dataset:
+    """Each quantity as a map or by gauge, still to be filled, and again under `region_<name>` for the regions."""
+    variables = {}
+    for name, values in in_regions.items():
+        dims, shape = values.dims[:-1], values.shape[:-1]
+        chunks = (*shape, chunk_rows, *sites.shape[1:])
+        variables[name] = placeholder((*dims, *sites.dims), (*shape, *sites.shape), chunks, values.attrs | cf.MAPPED)
+        variables[f"region_{name}"] = xr.Variable((*dims, "region"), values.values, values.attrs)
+    dataset = cf.site_axes(sites).merge(cf.region_axes(regions)).assign(variables | others)
+    return dataset.assign_coords({name: axis for name, axis in _axes(design).items() if axis.dims[0] in dataset.dims})
 
 
 def on_rows(sites: Sites, rows: slice, bands: Sequence[Band], pooled: Sequence[xr.Dataset], name: str) -> NDArray:

@@ -27,7 +27,7 @@ def pool(design: EnsembleDesign, blocks_of_run: Callable[[int], Sequence[PeriodS
     ]
     variables = _means(models, design) | _droughts(models, design.weights)
     for extreme in quantities.YEARLY_EXTREMES:
-        variables |= _return_levels(extreme, [model.fits[extreme] for model in models], design.weights)
+        variables |= return_level_variables(extreme, [model.fits[extreme] for model in models], design.weights)
     return xr.Dataset(variables)
 
 
@@ -62,12 +62,12 @@ def _means(models: Sequence[_ModelStatistics], design: EnsembleDesign) -> Variab
     variables: Variables = {}
     for quantity in (quantities.MEAN_PRECIPITATION, *probabilities):
         by_model = _mean_by_model(models, quantity)
-        variables |= _with_range(quantity, _weighted(design.weights, by_model), by_model)
+        variables |= with_range(quantity, _weighted(design.weights, by_model), by_model)
     least_error = 0.5 / (design.effective_years + 1)  # that of a chance which was never counted
     for quantity in probabilities:
         variances = np.array([model.estimates[quantity.name].variance for model in models])
         error = np.sqrt(_weighted(design.weights**2, variances))
-        variables |= _labelled(quantity.variant("error", "sampling error"), error.clip(least_error[:, None, None]))
+        variables |= labelled(quantity.variant("error", "sampling error"), error.clip(least_error[:, None, None]))
     return variables
 
 
@@ -81,11 +81,13 @@ def _droughts(models: Sequence[_ModelStatistics], weights: NDArray) -> Variables
     variables: Variables = {}
     for quantity, total in totals.items():
         pooled = _ratio(_weighted(weights, total), _weighted(weights, onsets))
-        variables |= _with_range(quantity, pooled, _ratio(total, onsets))
+        variables |= with_range(quantity, pooled, _ratio(total, onsets))
     return variables
 
 
-def _return_levels(extreme: YearlyExtreme, by_model: Sequence[Sequence[tails.Tail]], weights: NDArray) -> Variables:
+def return_level_variables(
+    extreme: YearlyExtreme, by_model: Sequence[Sequence[tails.Tail]], weights: NDArray
+) -> Variables:
     """The levels with their intervals, and how often the reference period's levels come in each period."""
     by_period = list(zip(*by_model, strict=True))
     of_mixture, of_models = zip(*(tails.return_levels(fits, weights) for fits in by_period), strict=True)
@@ -93,10 +95,10 @@ def _return_levels(extreme: YearlyExtreme, by_model: Sequence[Sequence[tails.Tai
     pooled, each = np.stack(of_mixture, axis=1), np.stack(of_models, axis=2)
 
     (lower, level, upper), (each_lower, each_level, each_upper) = _unsigned(pooled, extreme), _unsigned(each, extreme)
-    variables = _with_range(extreme.level, level, each_level)
+    variables = with_range(extreme.level, level, each_level)
     for side, bound, each_bound in (("lower", lower, each_lower), ("upper", upper, each_upper)):
         quantity = extreme.level.variant(side, f"{side} end of the 90% interval")
-        variables |= _labelled(quantity, bound) | _labelled(quantity.variant("by_model", "by model"), each_bound)
+        variables |= labelled(quantity, bound) | labelled(quantity.variant("by_model", "by model"), each_bound)
 
     rows = np.isin(tails.RETURN_PERIODS, tails.TODAYS_PERIODS)
     today, each_today = pooled[1, 0][rows], each[1, :, 0][:, rows]
@@ -105,7 +107,7 @@ def _return_levels(extreme: YearlyExtreme, by_model: Sequence[Sequence[tails.Tai
         [tails.return_period_of([fit], np.ones(1), own_level) for fit in fits]
         for fits, own_level in zip(by_model, each_today, strict=True)
     ]
-    return variables | _with_range(extreme.future_period, np.array(periods), np.array(each_periods))
+    return variables | with_range(extreme.future_period, np.array(periods), np.array(each_periods))
 
 
 def _unsigned(levels: NDArray, extreme: YearlyExtreme) -> NDArray:
@@ -125,16 +127,16 @@ def _ratio(total: NDArray, count: NDArray) -> NDArray:
     return total / np.where(count > 0, count, np.nan)
 
 
-def _with_range(quantity: Quantity, pooled: NDArray, by_model: NDArray) -> Variables:
+def with_range(quantity: Quantity, pooled: NDArray, by_model: NDArray) -> Variables:
     return (
-        _labelled(quantity, pooled)
-        | _labelled(quantity.variant("by_model", "by model"), by_model)
-        | _labelled(quantity.variant("min", "lowest model"), np.fmin.reduce(by_model))
-        | _labelled(quantity.variant("max", "highest model"), np.fmax.reduce(by_model))
+        labelled(quantity, pooled)
+        | labelled(quantity.variant("by_model", "by model"), by_model)
+        | labelled(quantity.variant("min", "lowest model"), np.fmin.reduce(by_model))
+        | labelled(quantity.variant("max", "highest model"), np.fmax.reduce(by_model))
     )
 
 
-def _labelled(quantity: Quantity, values: NDArray) -> Variables:
+def labelled(quantity: Quantity, values: NDArray) -> Variables:
     """From [period, k, series] or [model, period, k, series]."""
     dims = ("model", "period", quantity.dim or "k", "series")[-values.ndim :]
     variable = xr.Variable(dims, values.astype(np.float32), quantity.attrs)

@@ -22,7 +22,7 @@ class YearTable:
     """The precipitation of one set of series: the sites, or the regions."""
 
     first_year: int
-    rate: NDArray  # [year, 12, series], mm/day; zero in calendar months that the record lacks
+    rate: NDArray  # [year, 12, series], mm/day; zero in calendar months that the record lacks, NaN between slices
 
     @classmethod
     def of(cls, values: NDArray, months: NDArray) -> "YearTable":
@@ -33,6 +33,7 @@ class YearTable:
             rate = np.ascontiguousarray(values, dtype=np.float32)
         else:
             rate = np.zeros((len(whole_years), values.shape[1]), dtype=np.float32)
+            rate[~np.isin(year_of(whole_years), year_of(months))] = np.nan
             rate[months - whole_years[0]] = values
         return cls(first, rate.reshape(-1, 12, values.shape[1]))
 

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from numpy.typing import NDArray
 
+from downscaler.core.calendars import unbroken
 from downscaler.core.errors import InputError
 from downscaler.products.report.charts import boxes, fan
 from downscaler.products.report.data import Scenario
@@ -91,7 +92,7 @@ def _common(scenarios: dict[str, Scenario]) -> _Common:
         for name, s in scenarios.items()
     }
     runs = sorted(set.intersection(*map(set, labels.values())))
-    years = reduce(np.intersect1d, (scenario.years for scenario in scenarios.values()))
+    years = unbroken(reduce(np.intersect1d, (scenario.years for scenario in scenarios.values())))[-1]
     if not runs or len(years) < 2 * DECADE:
         raise InputError(
             f"{', '.join(scenarios)} share no run, or fewer than 20 years. Set `gcms.common_to` and run them again."

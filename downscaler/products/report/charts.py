@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
+from downscaler.core.calendars import unbroken
 from downscaler.products.report.data import Scenario, per_cent, weighted_quantiles
 from downscaler.products.report.page import BLUE, colour
 from downscaler.stats.groups import monthly_mean
@@ -28,10 +29,13 @@ def fan(annual: NDArray, weights: NDArray) -> NDArray:
 
 
 def fan_chart(figure: Figure, data: Scenario) -> str:
-    axes, bands = figure.subplots(), fan(data.annual, data.weights)
-    axes.fill_between(data.years, bands[0], bands[4], color=BLUE, alpha=0.15, linewidth=0, label="5–95%")
-    axes.fill_between(data.years, bands[1], bands[3], color=BLUE, alpha=0.3, linewidth=0, label="25–75%")
-    axes.plot(data.years, bands[2], color=BLUE, label="median")
+    axes = figure.subplots()
+    for years in unbroken(data.years):
+        bands = fan(data.annual[:, np.isin(data.years, years)], data.weights)
+        outer, inner, middle = ("5–95%", "25–75%", "median") if years[0] == data.years[0] else (None, None, None)
+        axes.fill_between(years, bands[0], bands[4], color=BLUE, alpha=0.15, linewidth=0, label=outer)
+        axes.fill_between(years, bands[1], bands[3], color=BLUE, alpha=0.3, linewidth=0, label=inner)
+        axes.plot(years, bands[2], color=BLUE, label=middle)
     axes.plot(*data.observed_annual, "k.-", linewidth=0.7, markersize=4, label="observed")
     axes.set(xlabel="year", ylabel="basin precipitation, mm per year")
     figure.legend(ncols=4, loc="outside upper center")
@@ -42,8 +46,11 @@ def boxes(
     axes: Any, years: NDArray, annual: NDArray, weights: NDArray, shade: str, *, shift: float = 0, width: float = 0.6
 ) -> None:
     """Box plots of 20-year slices, counted back from the last year."""
-    ends = range(len(years), min(SLICE_YEARS, len(years)) - 1, -SLICE_YEARS)[::-1]
-    spans = [slice(max(end - SLICE_YEARS, 0), end) for end in ends]
+    spans = []
+    for stretch in unbroken(years):
+        first = int(np.searchsorted(years, stretch[0]))
+        ends = range(len(stretch), min(SLICE_YEARS, len(stretch)) - 1, -SLICE_YEARS)[::-1]
+        spans += [slice(first + max(end - SLICE_YEARS, 0), first + end) for end in ends]
     names = "whislo", "q1", "med", "q3", "whishi"
     stats = [dict(zip(names, _pooled(annual[:, span], weights), strict=True)) for span in spans]
     axes.bxp(

@@ -57,11 +57,16 @@ class Scenario:
 
     @cached_property
     def years(self) -> NDArray:
-        return np.unique(year_of(cf.months_in(self.series)))
+        """Those that all members have. Runs may come in time slices."""
+        return np.unique(year_of(cf.months_in(self.series)))[np.isfinite(self._all_years).all(axis=0)]
 
     @cached_property
     def annual(self) -> NDArray:
         """[member, year] basin totals in mm."""
+        return self._all_years[:, np.isfinite(self._all_years).all(axis=0)]
+
+    @cached_property
+    def _all_years(self) -> NDArray:
         return self._totals(self.series[PRECIPITATION].isel(region=0).values, cf.months_in(self.series))
 
     @cached_property

@@ -10,7 +10,7 @@ from downscaler.inputs.credits import is_generated
 from downscaler.inputs.files import filesystem, is_remote
 from downscaler.workflow.commands.opening import JobLike, Options, opened, say_regridder
 from downscaler.workflow.reading.candidates import find_candidates
-from downscaler.workflow.reading.limits import ensemble_bytes, require_within_limits
+from downscaler.workflow.reading.limits import daily_bytes, ensemble_bytes, require_within_limits
 from downscaler.workflow.reading.observed import fitted_record, read_observed, read_target_data
 from downscaler.workflow.reading.plan import make_plan
 from downscaler.workflow.reading.target import RegionReading
@@ -32,12 +32,16 @@ class Checked:
     download_bytes: int = 0  # at most
     output_bytes: int = 0  # about
     generated: bool = False
+    daily_members: int = 0  # that are written as days
+    daily_variables: tuple[str, ...] = ()
+    daily_bytes: int = 0  # about, besides `output_bytes`
+    storm_change: str | None = None
 
 
 def check(job: JobLike, **options: Unpack[Options]) -> Checked:
     """Read and check all local inputs, and write nothing. Raises `InputError` with every problem."""
     with opened(job, None, **options) as (job, workplace):
-        problems, record, candidates = Problems(), None, None
+        problems, record, candidates, temperature, days = Problems(), None, None, None, None
         with problems.collect():
             say_regridder(job, workplace)
         with problems.collect():
@@ -49,7 +53,8 @@ def check(job: JobLike, **options: Unpack[Options]) -> Checked:
             with problems.collect():
                 regions = ensure(RegionReading.of(job, record.sites), workplace)
             with suppress(NotCurrentError):  # `mos` from remote runs
-                credits = read_observed(job, workplace, target).credits
+                observed = read_observed(job, workplace, target)
+                credits, temperature, days = observed.credits, observed.temperature, observed.days
         if job.gcms:
             with problems.collect():
                 candidates = find_candidates(job)
@@ -59,13 +64,15 @@ def check(job: JobLike, **options: Unpack[Options]) -> Checked:
                 require_within_limits(job, record, len(candidates.selection.runs))
             with problems.collect():
                 local = tuple(run for run in candidates.selection.runs if run not in remote)
-                plan = make_plan(job, workplace, record, candidates, local)
+                plan = make_plan(job, workplace, record, candidates, local, temperature)
         problems.raise_any()
         assert record is not None
         generated = is_generated(credits)
         if candidates is None:
             return Checked(len(record.sites), len(record.months), regions.names, generated=generated)
         runs = [*(item.run for item in plan.runs), *remote]
+        variables = days.variables(with_temperature=plan.temperature is not None) if days else ()
+        monthly_variables = 1 + (1 + (temperature.range is not None) if temperature and plan.temperature else 0)
         return Checked(
             len(record.sites),
             len(record.months),
@@ -76,8 +83,12 @@ def check(job: JobLike, **options: Unpack[Options]) -> Checked:
             len(runs) * job.ensemble.draws,
             job.years,
             sum(_size(path) for run in remote for path in run.paths if is_remote(path)),
-            ensemble_bytes(job, len(record.sites), len(runs)),
+            monthly_variables * ensemble_bytes(job, len(record.sites), len(runs)),
             generated,
+            len(runs) * job.daily_draws,
+            variables,
+            len(variables) * daily_bytes(job, len(record.sites), len(runs)),
+            plan.storm_change,
         )
 
 

@@ -28,6 +28,10 @@ class Projected:
         return f"{self.path}/ensemble.zarr"
 
     @property
+    def daily(self) -> str:
+        return f"{self.path}/daily.zarr"
+
+    @property
     def extremes(self) -> str:
         return f"{self.path}/extremes.zarr"
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from downscaler import job
 from downscaler.core.arrays import Array
 from downscaler.core.bands import Band, stretches_of
-from downscaler.core.calendars import Years, months_of, on_time_axis
+from downscaler.core.calendars import Years, on_time_axis
 from downscaler.core.errors import FitError, RunError
 from downscaler.core.regions import Regions
 from downscaler.model.members import Sampler
@@ -51,7 +51,7 @@ def blocks_of(ensemble: Ensemble, earlier: list[Folder]) -> list[Block]:
                 copies[key].append((version, chunks))
     blocks = []
     for run, preparation in enumerate(ensemble.preparations):
-        of_run = digest([DRAWING_VERSION, preparation.key, ensemble.years(run), layout.years, layout.pr.chunk_months])
+        of_run = digest([DRAWING_VERSION, preparation.key, ensemble.years(run), layout.months, layout.pr.chunk_length])
         for first in range(0, layout.draws, MOST_DRAWS):
             draws = range(first, min(first + MOST_DRAWS, layout.draws))
             keys = tuple(f"{of_run}-{draw}" for draw in draws)
@@ -68,14 +68,14 @@ class _Members:
 
     def __init__(self, ensemble: Ensemble, block: Block) -> None:
         self.ensemble, self.block, self.layout = ensemble, block, ensemble.layout
-        self.months = ensemble.model.months_of(ensemble.years(block.run))
+        self.months = ensemble.months(block.run)
         self.array = self.layout.pr.open(ensemble.folder)
         self.receipt: dict[str, Chunks] = {}
         self.newly_drawn = 0
 
     @cached_property
     def _sampler(self) -> Sampler:
-        return self.ensemble.sampler(self.block.run)
+        return self.ensemble.sampler(self.block.run, self.months)
 
     def number(self, draw: int) -> int:
         return self.block.run * self.layout.draws + draw
@@ -124,7 +124,9 @@ class _Members:
 
     def _drawn(self, draw: int, rows: slice) -> NDArray:
         run = self.block.run
-        values = self._sampler.draw((*self.ensemble.preparations[run].random_key, draw), rows)
+        if rows.start == rows.stop:  # between this run's time slices
+            return np.empty((0, len(self.layout.sites)), dtype=np.float32)
+        values = self._sampler.draw(self.ensemble.key_of(run, draw), rows)
         if not np.isfinite(values.sum()):
             raise FitError(f"Draw {draw} of {self.layout.runs[run]} is not finite. Nothing was published.")
         return values
@@ -160,7 +162,7 @@ class Counting(Cached[BlockSeries]):
     bands: list[Band]
     draws: range
     months: NDArray
-    written: Years
+    written: NDArray  # the months of the store
     periods: list[Years]
     thresholds: Input[Thresholds]
     regions: Input[Regions]
@@ -172,7 +174,7 @@ class Counting(Cached[BlockSeries]):
         return _part_slot(self.scenario, self.key, "series")
 
     def build(self, workplace: Workplace) -> BlockSeries:
-        regions, axis = self.regions.value, months_of(self.written)
+        regions = self.regions.value
         counter = Counter(
             self.thresholds.value, regions, self.extremes, draws=self.draws, months=self.months, periods=self.periods
         )
@@ -187,7 +189,7 @@ class Counting(Cached[BlockSeries]):
                 keep(str(number), counter.at_sites(band.sites, members.in_band(number)))
         in_regions, yearly = counter.in_regions(members.region_means)
         keep(REGIONS, in_regions)
-        series = [on_time_axis(means, self.months, axis) for means in members.region_means]
+        series = [on_time_axis(means, self.months, self.written) for means in members.region_means]
         return BlockSeries(np.array(series), yearly, counter.inflation())
 
 
@@ -226,7 +228,7 @@ def draw_block(
         bands=layout.bands,
         draws=block.draws,
         months=members.months,
-        written=layout.years,
+        written=layout.months,
         periods=ensemble.periods(block.run),
         thresholds=thresholds,
         regions=Input.of(layout.regions),

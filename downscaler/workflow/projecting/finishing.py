@@ -1,5 +1,6 @@
 """From the drawn blocks to a scenario's other stores: the weights, the pooled extremes and the series."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -61,23 +62,33 @@ def extremes_tasks(
     series: list[Delayed],
     drawn: list[Delayed],
 ) -> list[Delayed]:
-    """Each band is pooled by a task, and each chunk's rows written by one. These give their `Chunks`."""
-    layout, shared, pooling = ensemble.layout, tasks.shared(ensemble), tasks.named("pool")
-    counts, bands = pooling(_counts_by_run, drawn), layout.bands
-    models = len({run.source_id for run in layout.runs})
-    chunk_rows = rows_in_a_chunk(layout.sites, bands, models=models, periods=1 + len(ensemble.horizons))
+    """These give the `Chunks` of extremes.zarr."""
+    shared, pooling = tasks.shared(ensemble), tasks.named("pool")
+    counts = pooling(_counts_by_run, drawn)
 
     def pooled(number: int | None) -> Delayed:
         return pooling(_pool, shared, design, thresholds, counts, number, kind="write")
 
-    store = tasks(_begin_extremes, shared, attrs, design, chunk_rows, series, drawn, pooled(None), kind="write")
-    writes = []
+    def begin(chunk_rows: int) -> Delayed:
+        return tasks(_begin_extremes, shared, attrs, design, chunk_rows, series, drawn, pooled(None), kind="write")
+
+    return banded_store_tasks(tasks, ensemble, _EXTREMES, begin, pooled)
+
+
+def banded_store_tasks(
+    tasks: Tasks, ensemble: Ensemble, name: str, begin: Callable[[int], Delayed], pooled: Callable[[int], Delayed]
+) -> list[Delayed]:
+    """Each band is `pooled` by a task, and each chunk's rows written by one. `begin` is told how many rows."""
+    layout, shared, bands = ensemble.layout, tasks.shared(ensemble), ensemble.layout.bands
+    models = len({run.source_id for run in layout.runs})
+    chunk_rows = rows_in_a_chunk(layout.sites, bands, models=models, periods=1 + len(ensemble.horizons))
+    store, writes = begin(chunk_rows), []
     for first in range(0, layout.sites.shape[0], chunk_rows):
         rows = slice(first, min(first + chunk_rows, layout.sites.shape[0]))
         numbers = [number for number, band in enumerate(bands) if rows.start <= band.rows.start < rows.stop]
         if numbers:  # other chunks stay unwritten, and read as NaN
             parts = [pooled(number) for number in numbers]
-            writes.append(tasks(_write_rows, shared, rows, numbers, parts, store, kind="write"))
+            writes.append(tasks(_write_rows, shared, name, rows, numbers, parts, store, kind="write"))
     return writes
 
 
@@ -125,12 +136,14 @@ def _begin_extremes(
     cf.write_store(dataset.assign_attrs(attrs), ensemble.folder / _EXTREMES)
 
 
-def _write_rows(ensemble: Ensemble, rows: slice, numbers: list[int], pooled: list[xr.Dataset], _store: None) -> Chunks:
+def _write_rows(
+    ensemble: Ensemble, store: str, rows: slice, numbers: list[int], pooled: list[xr.Dataset], _begun: None
+) -> Chunks:
     sites, bands = ensemble.layout.sites, [ensemble.layout.bands[number] for number in numbers]
     where = (..., rows, *[slice(None)] * (len(sites.dims) - 1))
     chunks: Chunks = {}
     for name in map(str, pooled[0]):
-        array = OpenArray(ensemble.folder, f"{_EXTREMES}/{name}")
+        array = OpenArray(ensemble.folder, f"{store}/{name}")
         chunks |= array.write(where, on_rows(sites, rows, bands, pooled, name))
     return chunks
 
@@ -142,9 +155,8 @@ def write_other_stores(
     layout: Layout = replace(ensemble.layout, model_weights=design.model_weights)
     own_pr = np.array([on_time_axis(run.own_pr, run.months, layout.months) for run in series])
     extrapolated = np.array([on_time_axis(run.extrapolated, run.months, layout.months) for run in series])
-    tas = None if ensemble.normal_temperature is None else np.array([run.tas for run in series])
-    stores = {"ensemble": layout.ensemble(), "series": layout.series(own_pr, extrapolated, tas)}
-    if tas is not None:
+    stores = {"ensemble": layout.ensemble(), "series": layout.series(own_pr, extrapolated)}
+    if layout.temperatures:
         stores["temperature"] = layout.temperature()
     for name, dataset in stores.items():
         cf.write_store(dataset.assign_attrs(attrs), ensemble.folder / f"{name}.zarr")

@@ -1,7 +1,6 @@
 """Preparing each run: its features, its tie to the present day and its temperature."""
 
 from dataclasses import dataclass, field
-from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,13 +12,10 @@ from downscaler.core.randomness import Key
 from downscaler.model.change import Adjustment, fit_adjustment
 from downscaler.model.members import RunMembers, Sampler
 from downscaler.model.predictors.unresolved import FinePrecipitation
-from downscaler.model.temperature import run_temperature
 from downscaler.model.trained import Model
 from downscaler.model.weather import RunWeather
-from downscaler.stores.chunked import Chunks
 from downscaler.stores.folder import Folder
 from downscaler.stores.scenario import Layout
-from downscaler.workflow.projecting.temperature import write_temperature
 from downscaler.workflow.reading.gcm_runs import RunReader, spanning
 from downscaler.workflow.stages.base import NUMERICS, Cached, ensure
 from downscaler.workflow.stages.keys import Input, digest
@@ -55,7 +51,7 @@ class Preparation(Cached[Prepared]):
         weather = RunWeather.fit(model, fields.predictors, fields.own_pr, fields.reference, self.observed.value)
         adjustment = fit_adjustment(model, weather, fields.own_pr, fields.reference)
         extrapolated = weather.expected(model.features).beyond(model.features.limits)
-        return Prepared(weather, adjustment, fields.pr.values[:, model.cells[0]], extrapolated)
+        return Prepared(weather, adjustment, fields.pr.values[:, model.cells.numbers], extrapolated)
 
 
 @dataclass(frozen=True)
@@ -63,8 +59,6 @@ class RunSeries:
     months: NDArray  # all those that are drawn
     own_pr: NDArray  # over the basin
     extrapolated: NDArray
-    tas: NDArray | None  # [month, region], on the ensemble's time axis
-    chunks: Chunks
 
 
 @dataclass(frozen=True)
@@ -74,7 +68,7 @@ class Ensemble:
     preparations: tuple[Preparation, ...]  # by run
     layout: Layout
     horizons: tuple[Years, ...]
-    normal_temperature: NDArray | None  # [12, site]
+    temperature_digests: tuple[str | None, ...]  # by run
     folder: Folder
     workplace: Workplace
 
@@ -86,6 +80,10 @@ class Ensemble:
     def scenario(self) -> str:
         return self.preparations[0].scenario
 
+    @property
+    def seed(self) -> int:
+        return int(self.preparations[0].random_key[0])
+
     def periods(self, run: int) -> list[Years]:
         return [self.layout.runs[run].reference, *self.horizons]
 
@@ -93,23 +91,25 @@ class Ensemble:
         """Those that are drawn: the ensemble's, and any more that the extremes need."""
         return spanning(self.layout.years, *self.periods(run))
 
+    def months(self, run: int) -> NDArray:
+        """Those that are drawn."""
+        months = self.model.months_of(self.years(run))
+        return months[self.layout.runs[run].has(months)]
+
+    def key_of(self, run: int, draw: int) -> Key:
+        return *self.preparations[run].random_key, draw
+
     def create_arrays(self) -> None:
-        layout = self.layout
-        for array in (layout.pr, layout.region_pr, *([] if self.normal_temperature is None else [layout.tas])):
+        for array in self.layout.arrays:
             array.create(self.folder)
 
     def prepare(self, run: int, _arrays: None) -> RunSeries:
         prepared, layout = ensure(self.preparations[run], self.workplace), self.layout
-        months, reference = prepared.weather.months, layout.runs[run].reference
-        over_basin = prepared.own_pr @ np.bincount(self.model.cells[1], layout.regions.basin)
-        drawn = np.isin(months, self.model.months_of(self.years(run)))
-        in_regions, chunks = None, Chunks()
-        if self.normal_temperature is not None:
-            coarse = self.preparations[run].run.value.temperature(reference, self.workplace)
-            tas = partial(run_temperature, self.model, self.normal_temperature, coarse, reference)
-            in_regions, chunks = write_temperature(layout, self.folder, run, tas)
-        return RunSeries(months[drawn], over_basin[drawn], prepared.extrapolated[drawn], in_regions, chunks)
+        months = prepared.weather.months
+        over_basin = prepared.own_pr @ np.bincount(self.model.cells.of_site, layout.regions.basin)
+        drawn = np.isin(months, self.months(run))
+        return RunSeries(months[drawn], over_basin[drawn], prepared.extrapolated[drawn])
 
-    def sampler(self, run: int) -> Sampler:
+    def sampler(self, run: int, months: NDArray) -> Sampler:
         prepared = ensure(self.preparations[run], self.workplace)
-        return RunMembers(self.model, prepared.weather, prepared.adjustment, self.model.months_of(self.years(run)))
+        return RunMembers(self.model, prepared.weather, prepared.adjustment, months)

@@ -1,23 +1,114 @@
-"""Writing a run's temperature, a stretch of years at a time."""
+"""A scenario's temperature: each run's where its draws share it, and otherwise each member's own."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
+from dask.delayed import Delayed
 from numpy.typing import NDArray
 
+from downscaler.core.calendars import on_time_axis
+from downscaler.core.tasks import Tasks
+from downscaler.model.members import RunMembers
+from downscaler.model.temperature.members import RunTemperature, TemperatureSampler, run_temperature
 from downscaler.stores.chunked import Chunks
-from downscaler.stores.folder import Folder
-from downscaler.stores.scenario import Layout
+from downscaler.workflow.projecting.drawing import Block
+from downscaler.workflow.projecting.preparing import Ensemble, Preparation
+from downscaler.workflow.stages.base import NUMERICS, Cached, ensure
+from downscaler.workflow.workplace import Workplace
 
 
-def write_temperature(
-    layout: Layout, folder: Folder, run: int, in_months: Callable[[NDArray], NDArray]
-) -> tuple[NDArray, Chunks]:
-    """`in_months` gives [month, site]. Returns the [month, region] means, and the chunks that were written."""
-    array, means = layout.tas.open(folder), []
+@dataclass(frozen=True)
+class TemperaturePreparation(Cached[RunTemperature]):
+    version, kind, libraries = 1, RunTemperature, NUMERICS
+
+    preparation: Preparation
+    temperature: str | None  # the digest of the run's
+
+    @property
+    def slot(self) -> str:
+        return f"{self.preparation.slot} temperature"
+
+    def build(self, workplace: Workplace) -> RunTemperature:
+        prepared, model = ensure(self.preparation, workplace), self.preparation.model.value
+        reader = self.preparation.run.value
+        fields = reader.read(workplace)
+        tas, extent = (
+            reader.temperature(fields.reference, workplace),
+            reader.temperature_range(fields.reference, workplace),
+        )
+        months = reduce(np.intersect1d, (field.months for field in (fields.pr, tas, extent) if field))
+        sampler = RunMembers(model, prepared.weather, prepared.adjustment, model.recorded(months))
+        return RunTemperature.fit(model, fields.pr, tas, extent, fields.reference, sampler)
+
+
+def temperature_tasks(
+    tasks: Tasks,
+    ensemble: Ensemble,
+    normal: NDArray | None,
+    arrays: Delayed,
+    prepared: list[Delayed],
+    drawn: list[tuple[Block, Delayed]],
+) -> tuple[list[Delayed | None], list[Delayed]]:
+    """Each run's `RunTemperature` if its members draw their own, and the writes: by block if so, or else by run."""
+    tasks, shared, runs = tasks.named("temperature"), tasks.shared(ensemble), range(len(prepared))
+    if normal is None:
+        return [None for _ in runs], []
+    if ensemble.layout.shares_temperature:
+        return [None for _ in runs], [
+            tasks(_write_run, shared, tasks.shared(normal), run, arrays, kind="write") for run in runs
+        ]
+    of_runs = [tasks(_prepare, shared, run, prepared[run], kind="write") for run in runs]
+    writes = [tasks(_write_members, shared, of_runs[b.run], b.run, b.draws, after, kind="write") for b, after in drawn]
+    return [*of_runs], writes
+
+
+def _prepare(ensemble: Ensemble, run: int, _prepared: object) -> RunTemperature:
+    return ensure(
+        TemperaturePreparation(ensemble.preparations[run], ensemble.temperature_digests[run]), ensemble.workplace
+    )
+
+
+def temperature_sampler(ensemble: Ensemble, of_run: RunTemperature) -> TemperatureSampler:
+    return TemperatureSampler(ensemble.model, of_run.months, of_run)
+
+
+def _write_run(ensemble: Ensemble, normal: NDArray, run: int, _arrays: None) -> Chunks:
+    layout, reference = ensemble.layout, ensemble.layout.runs[run].reference
+    coarse = ensemble.preparations[run].run.value.temperature(reference, ensemble.workplace)
+    stretches = (layout.months[rows] for rows in layout.pr.stretches)
+    return _write(ensemble, run, ([run_temperature(ensemble.model, normal, coarse, reference, m)] for m in stretches))
+
+
+def _write_members(ensemble: Ensemble, of_run: RunTemperature, run: int, draws: range, _drawn: object) -> Chunks:
+    """Given the members' precipitation, which is in the store."""
+    layout, sampler, pr = (
+        ensemble.layout,
+        temperature_sampler(ensemble, of_run),
+        ensemble.layout.pr.open(ensemble.folder),
+    )
+
+    def drawn(draw: int, rows: slice) -> list[NDArray]:
+        axis = layout.months[rows]
+        has = np.isin(axis, ensemble.months(run))
+        values = layout.sites.from_frame(pr.read((run * layout.draws + draw, rows)))[has]
+        parts = sampler.draw(ensemble.key_of(run, draw), axis[has], values) if has.any() else (values, values)
+        return [on_time_axis(part, axis[has], axis) for part in parts if part is not None]
+
     chunks: Chunks = {}
-    for rows in layout.tas.stretches:
-        tas = in_months(layout.months[rows])
-        chunks |= array.write((run, rows), layout.sites.to_frame(tas))
-        means.append(layout.regions.mean(tas))
-    return np.concatenate(means), chunks
+    for draw in draws:
+        chunks |= _write(ensemble, run * layout.draws + draw, (drawn(draw, rows) for rows in layout.pr.stretches))
+    return chunks
+
+
+def _write(ensemble: Ensemble, position: int, stretches: Iterable[list[NDArray]]) -> Chunks:
+    """Each stretch has [month, site] values of the layout's temperatures."""
+    layout, folder, means = ensemble.layout, ensemble.folder, []
+    arrays = [layout.temperature_array(name).open(folder) for name in layout.temperatures]
+    chunks: Chunks = {}
+    for rows, parts in zip(layout.pr.stretches, stretches, strict=True):
+        for array, values in zip(arrays, parts, strict=False):
+            chunks |= array.write((position, rows), layout.sites.to_frame(values))
+        means.append(layout.regions.mean(parts[0]))
+    return chunks | layout.region_tas.open(folder).write(position, np.concatenate(means))

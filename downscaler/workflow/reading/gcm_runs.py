@@ -1,15 +1,21 @@
 """Reading and checking a GCM run."""
 
-import dataclasses
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from downscaler.core.calendars import Years, describe, months_of, within, year_of
+from downscaler.core.calendars import Years, describe, months_of, unbroken, within, year_of
 from downscaler.core.errors import InputError, Problems
-from downscaler.core.variables import DERIVED_FROM, LARGEST_PRECIPITATION_RATIO, PRECIPITATION, TEMPERATURE
+from downscaler.core.variables import (
+    DERIVED_FROM,
+    LARGEST_PRECIPITATION_RATIO,
+    PRECIPITATION,
+    TASMAX,
+    TASMIN,
+    TEMPERATURE,
+)
 from downscaler.grids import weights
 from downscaler.grids.amounts import TargetAmount
 from downscaler.grids.coarse import CoarseGrid
@@ -19,12 +25,16 @@ from downscaler.inputs.catalog.runs import HISTORICAL, Run
 from downscaler.inputs.credits import Credits, merged
 from downscaler.inputs.gridded.request import Request
 from downscaler.job import Job, Predictor
+from downscaler.model.daily.storms import WetDayChange
 from downscaler.model.predictors.sources import Source, common_months, gather
+from downscaler.workflow.reading.gcm_days import WetDayReading
 from downscaler.workflow.reading.gcm_fields import FieldReading, Regridding
 from downscaler.workflow.reading.target import Files
-from downscaler.workflow.stages.base import Cached, ensure
-from downscaler.workflow.stages.keys import digest, files
+from downscaler.workflow.stages.base import ensure
+from downscaler.workflow.stages.keys import files
 from downscaler.workflow.workplace import Workplace
+
+_LEAST_YEARS_BETWEEN_SLICES = 10  # a shorter hole is a lost file
 
 
 class IncompleteError(InputError):
@@ -33,7 +43,7 @@ class IncompleteError(InputError):
 
 @dataclass(frozen=True)
 class RunFields:
-    """Over the run's unbroken stretch of whole years."""
+    """Over the run's whole years: one unbroken stretch, or its time slices."""
 
     reference: Years
     predictors: tuple[CoarseField, ...]
@@ -56,8 +66,10 @@ class RunReader:
     regridder: str
     target: TargetAmount
     years: Years  # those of the ensemble and its horizons
+    horizons: tuple[Years, ...]
     present: Years
     stand_in: Years | None  # for the present, if the run does not cover that
+    days: dict[str, Files]  # daily pr by experiment, if it is to be read
 
     @classmethod
     def of(
@@ -70,13 +82,26 @@ class RunReader:
         predictors = tuple(predictor.anywhere for predictor in job.changing_predictors)
         regridder, stand_in = weights.regridder_for(job.reanalysis), job.gcms.reference if job.gcms else None
         years = spanning(job.years, *job.horizons)
-        return cls(str(run), held, predictors, grid, regridder, target, years, job.periods.present, stand_in)
+        days = {experiment: files(paths, signatures) for experiment, paths in run.days.items()}
+        return cls(
+            str(run),
+            held,
+            predictors,
+            grid,
+            regridder,
+            target,
+            years,
+            job.horizons,
+            job.periods.present,
+            stand_in,
+            days,
+        )
 
     def read(self, workplace: Workplace) -> RunFields:
         fields = self.fields(workplace)
         starts_late = common_months(fields).min(initial=10**6) > 12 * self.present[0]
         reference = self.stand_in if self.stand_in and starts_late else self.present
-        months = self._unbroken(fields, reference)
+        months = self._whole_years(fields, reference)
         *predictors, pr = (field.at(months) for field in fields)
         self._require_values(pr, PRECIPITATION)
         self.target.require_alike(pr, reference)
@@ -97,11 +122,39 @@ class RunReader:
         problems.raise_any()
         return fields
 
-    def temperature(self, reference: Years, workplace: Workplace) -> CoarseField:
-        tas = self._field(Source(TEMPERATURE, None, self.coarse_grid), workplace)
-        tas = tas.at(self._unbroken([tas], reference))
-        self._require_values(tas, TEMPERATURE)
+    def temperature(self, reference: Years, workplace: Workplace, variable: str = TEMPERATURE) -> CoarseField:
+        tas = self._field(Source(variable, None, self.coarse_grid), workplace)
+        tas = tas.at(self._whole_years([tas], reference))
+        self._require_values(tas, variable)
         return tas
+
+    def temperature_range(self, reference: Years, workplace: Workplace) -> CoarseField | None:
+        """None unless the run has tasmax and tasmin for all the years that it needs."""
+        if not all(held.keys() >= {TASMAX, TASMIN} for held in self.files.values()):
+            return None
+        try:
+            high, low = (self.temperature(reference, workplace, variable) for variable in (TASMAX, TASMIN))
+        except IncompleteError:
+            return None
+        months = common_months([high, low])
+        extent = high.at(months).values - low.at(months).values
+        # Some models file tas under all three names.
+        is_real = (extent[:, self.target.cell_area > 0] > 0).all()
+        return (
+            CoarseField(months, np.where(extent > 0, extent, np.nan), high.credits | low.credits) if is_real else None
+        )
+
+    def wet_days(self, reference: Years, workplace: Workplace) -> WetDayChange | None:
+        if not self.days:
+            return None
+        periods = reference, *self.horizons
+        return ensure(WetDayReading(self.name, self.days, self.coarse_grid.whole_cells, self._span, periods), workplace)
+
+    @property
+    def _span(self) -> Years:
+        """Fixed, so that the smoothing, and with it a month's value, does not vary with the job's years."""
+        first, last = spanning(self.years, self.present)
+        return (1950 if first >= 1950 else 1750), (2100 if last <= 2100 else 2300)
 
     def _own_pr(self, workplace: Workplace) -> OwnCells:
         source = Source(PRECIPITATION, None, self.coarse_grid)
@@ -130,23 +183,25 @@ class RunReader:
     def _regridding(self, experiment: str, source: Source) -> Regridding:
         held = self.files[experiment]
         names = (source.variable,) if source.variable in held else DERIVED_FROM[source.variable]
-        # Fixed spans, so that the smoothing, and with it a month's value, does not vary with the job's years.
-        first, last = spanning(self.years, self.present)
-        years = (1950 if first >= 1950 else 1750), (2100 if last <= 2100 else 2300)
-        request = Request(source.variable, source.level, source.grid.whole_cells, years)
+        request = Request(source.variable, source.level, source.grid.whole_cells, self._span)
         reading = FieldReading(f"{self.name} {experiment}", request, {name: held[name] for name in names})
         return Regridding(reading, source.grid, self.regridder, source == Source(PRECIPITATION, None, self.coarse_grid))
 
-    def _unbroken(self, fields: list[CoarseField], reference: Years) -> NDArray:
+    def _whole_years(self, fields: list[CoarseField], reference: Years) -> NDArray:
+        """The months of those unbroken stretches of years that reach into the job's."""
         first, last = spanning(self.years, reference)
         for each in fields:
-            if len(missing := np.setdiff1d(months_of((first, last)), each.months)):
-                raise self._lacking(each, missing, reference)
+            holes = unbroken(np.setdiff1d(months_of((first, last)), each.months))
+            if faults := [hole for hole in holes if len(hole) and not self._parts_slices(hole, each, reference)]:
+                raise self._lacking(each, np.concatenate(faults), reference)
         years, counts = np.unique(year_of(common_months(fields)), return_counts=True)
-        whole = years[counts == 12]
-        stretches = np.split(whole, np.flatnonzero(np.diff(whole) > 1) + 1)
-        stretch = next(years for years in stretches if first in years)
-        return months_of((int(stretch[0]), int(stretch[-1])))
+        stretches = (years for years in unbroken(years[counts == 12]) if years[0] <= last and years[-1] >= first)
+        return np.concatenate([months_of((int(years[0]), int(years[-1]))) for years in stretches])
+
+    def _parts_slices(self, hole: NDArray, field: CoarseField, reference: Years) -> bool:
+        is_needed = any(within(hole, period).any() for period in (reference, *self.horizons))
+        is_inside = field.months[0] < hole[0] and hole[-1] < field.months[-1]
+        return is_inside and not is_needed and len(hole) >= 12 * _LEAST_YEARS_BETWEEN_SLICES
 
     def _lacking(self, field: CoarseField, missing: NDArray, reference: Years) -> InputError:
         start, end = field.months[0], field.months[-1]
@@ -177,47 +232,3 @@ class RunReader:
 
 def spanning(*spans: Years) -> Years:
     return min(first for first, _ in spans), max(last for _, last in spans)
-
-
-@dataclass(frozen=True)
-class Verdict:
-    """On a run whose files are sound. Later stages are keyed on the digests of its values."""
-
-    incomplete: str | None = None  # why it cannot serve the job
-    reference: Years = (0, 0)
-    fields: str = ""
-    temperature: str | None = None
-    no_temperature: str | None = dataclasses.field(default=None, compare=False)  # why not
-    credits: Credits = dataclasses.field(default_factory=dict, compare=False)
-
-
-@dataclass(frozen=True)
-class RunCheck(Cached[Verdict]):
-    version, kind = 2, Verdict
-
-    reader: RunReader
-    temperature: bool
-    reading_versions: tuple[int, int] = (FieldReading.version, Regridding.version)
-
-    @property
-    def slot(self) -> str:
-        """Not in the cache, so that a finished job stays finished without that."""
-        return f"checked/{digest([self.reader.name, list(self.reader.files)])}"
-
-    @property
-    def libraries(self) -> tuple[str, ...]:
-        return weights.LIBRARIES[self.reader.regridder]
-
-    def build(self, workplace: Workplace) -> Verdict:
-        try:
-            fields = self.reader.read(workplace)
-        except IncompleteError as error:
-            return Verdict(incomplete=" ".join(str(error).split()))
-        verdict = Verdict(None, fields.reference, digest(fields), credits=fields.credits)
-        if not self.temperature:
-            return verdict
-        try:
-            tas = self.reader.temperature(fields.reference, workplace)
-        except IncompleteError as error:
-            return replace(verdict, no_temperature=f"the tas of {self.reader.name} {error}")
-        return replace(verdict, temperature=digest(tas), credits=fields.credits | tas.credits)

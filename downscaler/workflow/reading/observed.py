@@ -10,6 +10,7 @@ from downscaler.model.observations import Observed, TargetData
 from downscaler.workflow.reading.mos import MosReading
 from downscaler.workflow.reading.reanalysis import ReanalysisReading
 from downscaler.workflow.reading.target import TargetReading, files_of
+from downscaler.workflow.reading.weather import ObservedWeather, WeatherReading
 from downscaler.workflow.stages.base import ensure
 from downscaler.workflow.workplace import Workplace
 
@@ -22,7 +23,15 @@ def read_observed(job: Job, workplace: Workplace, target: TargetData | None = No
         if job.mos
         else ReanalysisReading.of(job, job.changing_predictors, grid, record)
     )
-    return Observed(target, tuple(p.anywhere for p in job.changing_predictors), ensure(stage, workplace), grid)
+    problems, weather = Problems(), ObservedWeather()
+    with problems.collect():
+        data = ensure(stage, workplace)
+    if job.daily or job.temperature:
+        with problems.collect():
+            weather = ensure(WeatherReading.of(job, record), workplace)
+    problems.raise_any()
+    predictors = tuple(predictor.anywhere for predictor in job.changing_predictors)
+    return Observed(target, predictors, data, grid, weather.temperature, weather.days)
 
 
 def read_target_data(job: Job, workplace: Workplace) -> TargetData:

@@ -9,9 +9,10 @@ from downscaler.grids.coarse import coarse_grid_over
 from downscaler.inputs.catalog.runs import Run, Selection, require_any
 from downscaler.inputs.target import Record
 from downscaler.job import Job
-from downscaler.model.temperature import SiteTemperature
+from downscaler.model.temperature.observed import SiteTemperature
 from downscaler.workflow.reading.candidates import Candidates
-from downscaler.workflow.reading.gcm_runs import RunCheck, RunReader, Verdict
+from downscaler.workflow.reading.gcm_runs import RunReader
+from downscaler.workflow.reading.run_checks import RunCheck, Verdict
 from downscaler.workflow.reading.target import TemperatureReading
 from downscaler.workflow.running.workers import Phase
 from downscaler.workflow.stages.base import ensure
@@ -31,18 +32,34 @@ class Plan:
     runs: tuple[CheckedRun, ...]
     left_out: dict[str, str]
     temperature: SiteTemperature | None  # the observed, if every run has its own
+    storm_change: str | None = None  # `daily.change`
 
 
-def make_plan(job: Job, workplace: Workplace, record: Record, candidates: Candidates, runs: tuple[Run, ...]) -> Plan:
+def make_plan(
+    job: Job,
+    workplace: Workplace,
+    record: Record,
+    candidates: Candidates,
+    runs: tuple[Run, ...],
+    as_target: SiteTemperature | None,
+) -> Plan:
     """Read `runs`. Sound runs that are too short are left out, unless the job names their model."""
     gcms, grid = candidates.gcms, coarse_grid_over(record.sites, job)
-    target, temperature = TargetAmount.of(record, grid), _observed_temperature(job, workplace, record, candidates)
-    checks = [RunCheck(RunReader.of(job, run, grid, target, candidates.signatures), bool(temperature)) for run in runs]
+    target, temperature = (
+        TargetAmount.of(record, grid),
+        _observed_temperature(job, workplace, record, candidates, as_target),
+    )
+    storms = candidates.storm_change(job.daily) if job.daily else None
+    needs_tas = bool(temperature and as_target) or storms == "warming"
+    checks = [
+        RunCheck(RunReader.of(job, run, grid, target, candidates.signatures), bool(temperature) or needs_tas)
+        for run in runs
+    ]
     labels = _labels(runs)
     problems, checked, left_out = Problems(), [], dict(candidates.selection.left_out)
     for run, check, label, verdict in zip(runs, checks, labels, _verdicts(checks, labels, workplace), strict=True):
-        if isinstance(verdict, Verdict) and verdict.incomplete:
-            left_out[str(run)] = verdict.incomplete
+        if isinstance(verdict, Verdict) and (why := verdict.incomplete or (needs_tas and verdict.no_temperature)):
+            left_out[str(run)] = why
         elif isinstance(verdict, Verdict):
             checked.append(CheckedRun(run, check.reader, verdict, label))
         elif gcms.skip_broken:
@@ -59,7 +76,7 @@ def make_plan(job: Job, workplace: Workplace, record: Record, candidates: Candid
     require_any(Selection(tuple(usable), left_out), gcms)
     if why := next(filter(None, (item.verdict.no_temperature for item in checked)), None):
         workplace.progress.say(f"No temperature is written: {why}")
-    return Plan(tuple(checked), left_out, None if why else temperature)
+    return Plan(tuple(checked), left_out, None if why else temperature, storms)
 
 
 def _labels(runs: tuple[Run, ...]) -> list[str]:
@@ -88,13 +105,13 @@ def _verdict(check: RunCheck, workplace: Workplace) -> Verdict | InputError:
 
 
 def _observed_temperature(
-    job: Job, workplace: Workplace, record: Record, candidates: Candidates
+    job: Job, workplace: Workplace, record: Record, candidates: Candidates, as_target: SiteTemperature | None
 ) -> SiteTemperature | None:
-    """None where the reanalysis or a run lacks it: temperature is an extra."""
-    if not job.ensemble.temperature:
+    """None where the reanalysis or a run lacks it: unless the job asks for it, temperature is an extra."""
+    if not (job.ensemble.temperature or as_target):
         return None
     try:
-        temperature = ensure(TemperatureReading.of(job, record.sites), workplace).at_sites
+        temperature = as_target or ensure(TemperatureReading.of(job, record.sites), workplace).at_sites
     except InputError as error:
         workplace.progress.say(f"No temperature is written: {error}")
         return None

@@ -21,7 +21,7 @@ from downscaler.inputs.gridded.request import Request
 from downscaler.inputs.regions import read_regions
 from downscaler.inputs.target import read_target
 from downscaler.model.observations import TargetData
-from downscaler.model.temperature import SiteTemperature
+from downscaler.model.temperature.observed import SiteTemperature
 from downscaler.workflow.stages.base import Cached
 from downscaler.workflow.stages.keys import Input, files
 from downscaler.workflow.workplace import Workplace

@@ -12,6 +12,7 @@ from downscaler.core.sites import Sites
 from downscaler.core.tasks import Tasks
 from downscaler.grids.weights import regridder_for
 from downscaler.inputs.credits import Credits
+from downscaler.model.daily.members import DAYS_VERSION
 from downscaler.model.observations import Observed
 from downscaler.model.trained import Model
 from downscaler.products.skill import climate, scores
@@ -23,6 +24,7 @@ from downscaler.stores import cf
 from downscaler.stores.folder import Folder, without_nan
 from downscaler.stores.member_array import MemberArray
 from downscaler.workflow.stages.base import Built, Published
+from downscaler.workflow.stages.daily_evaluation import daily_evaluation
 from downscaler.workflow.stages.holding_out import BASELINE, UNMEASURABLE, HoldingOut, baseline_of
 from downscaler.workflow.stages.keys import Input, licences
 from downscaler.workflow.stages.training import Fit
@@ -40,6 +42,7 @@ class Evaluation(Published):
     fit: Fit
     baseline: Fit | None
     holding_out: HoldingOut
+    daily: tuple[int, int] | None  # the version of the days, and how many members have them
     attrs: dict[str, Any] = field(compare=False)
 
     @classmethod
@@ -51,11 +54,16 @@ class Evaluation(Published):
         baseline = baseline_of(job_)
         if observed.value.is_one_gauge_alone:
             baseline, holding_out = None, replace(holding_out, measures=f"nothing: {UNMEASURABLE}")
-        return cls(observed, licences(credits), Fit.of(job_), baseline, holding_out, attrs)
+        daily = (DAYS_VERSION, job_.daily_draws) if job_.daily else None
+        return cls(observed, licences(credits), Fit.of(job_), baseline, holding_out, daily, attrs)
 
     @property
     def libraries(self) -> tuple[str, ...]:
-        return (*self.fit.libraries, *(self.baseline.libraries if self.baseline else ()))
+        return (
+            *self.fit.libraries,
+            *(self.baseline.libraries if self.baseline else ()),
+            *(("xclim",) if self.daily else ()),
+        )
 
     def build(self, workplace: Workplace, folder: Folder) -> Built:
         observed, tasks = self.observations.value, self.tasks(workplace, "score", folder)
@@ -99,11 +107,18 @@ class Evaluation(Published):
         written = tasks(_write_stores, own, simulated, folds[-1], models[-1], *layout, kind="write")
         climates = tasks(_climates, own, simulated, folds[-1], sites)
         observed_structure = tasks(_observed_structure, usual, sites)
-        return tasks(_skill, plan.chosen(models), own_scores, baselines, observed_structure, climates, written)
+        daily = daily_evaluation(observed, plan, self.daily[1], folder, self.attrs) if self.daily else None
+        return tasks(_skill, plan.chosen(models), own_scores, baselines, observed_structure, climates, daily, written)
 
 
 def _skill(
-    chosen: list, own: dict | None, baselines: dict, observed_structure: dict, climates: dict, _written: None
+    chosen: list,
+    own: dict | None,
+    baselines: dict,
+    observed_structure: dict,
+    climates: dict,
+    daily: dict | None,
+    _written: None,
 ) -> dict[str, Any]:
     return {
         "chosen": chosen,
@@ -111,7 +126,7 @@ def _skill(
         "baselines": baselines,
         "observed_structure": observed_structure,
         "climate": climates,
-    }
+    } | ({"daily": daily} if daily else {})
 
 
 def _observed_structure(sums: Sums, sites: Sites) -> dict[str, Any]:

@@ -160,7 +160,7 @@ class Hindcasting:
 
     @property
     def _chunks(self) -> list[slice]:
-        step = self.array.chunk_months
+        step = self.array.chunk_length
         return [slice(first, first + step) for first in range(0, len(self.axis), step)]
 
 

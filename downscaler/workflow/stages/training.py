@@ -11,6 +11,7 @@ from downscaler.core.calendars import Years
 from downscaler.core.tasks import Tasks
 from downscaler.inputs.credits import Credits, is_generated
 from downscaler.model.observations import Observations, Observed
+from downscaler.model.temperature.observed import SiteTemperature
 from downscaler.model.trained import Model
 from downscaler.stores.folder import Folder
 from downscaler.stores.model_files import save_model
@@ -39,7 +40,14 @@ class Fit:
         return (*NUMERICS, *job.METHODS[self.method.name].libraries)
 
     def model(
-        self, observations: Observations, years: NDArray, reference: Years, tasks: Tasks, *, hindcasts: bool = True
+        self,
+        observations: Observations,
+        years: NDArray,
+        reference: Years,
+        tasks: Tasks,
+        *,
+        hindcasts: bool = True,
+        temperature: SiteTemperature | None = None,
     ) -> Delayed:
         return Model.fit(
             observations,
@@ -49,6 +57,7 @@ class Fit:
             change=self.change,
             tasks=tasks,
             hindcasts=hindcasts,
+            temperature=temperature,
         )
 
 
@@ -78,9 +87,9 @@ class Training(Published):
         observations = self.observations.value.calibrated(np.arange(self.train[0], self.train[1] + 1), by_group=False)
         years = np.array(job.Periods(train=self.train, test=self.test).fitted)
         tasks, method = self.tasks(workplace, "train"), self.fit.method.name
-        model = workplace.workers.compute(
-            tasks, self.fit.model(observations, years, self.reference, tasks, hindcasts=False), f"Training {method}"
-        )
+        temperature = self.observations.value.temperature
+        fitting = self.fit.model(observations, years, self.reference, tasks, hindcasts=False, temperature=temperature)
+        model = workplace.workers.compute(tasks, fitting, f"Training {method}")
         save_model(model, folder)
         groups = zip(model.features.groups, model.features.encoders, strict=True)
         unused = {group.label: len(encoder.left_out) for group, encoder in groups if len(encoder.left_out)}

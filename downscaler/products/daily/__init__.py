@@ -1,0 +1,1 @@
+"""What is made of the days: their extremes, their skill, and any member's on demand."""
