@@ -3,40 +3,32 @@
 import numpy as np
 from numpy.typing import NDArray
 
-_NUGGET = 0.05  # correlations from different pairs of years need not fit together
-_LEAST_OVERLAP = 100  # rows
+_SWEEPS = 4
+_DONORS = 10  # on each side
 
 
 def simulated_gaps(scores: NDArray, neighbours: NDArray, rng: np.random.Generator) -> NDArray:
-    """[row, series] standard scores, with each NaN drawn given the series' `neighbours`, [series, k], in its row.
+    """[day, series] standard scores, with each NaN drawn given the series' `neighbours`, [series, k].
 
-    With C the correlations of the neighbours x that have a value, and c theirs with the series,
-
-        u = wᵀx + sqrt(1 - 2 wᵀc + wᵀCw) e,   w = (C + nugget)⁻¹ c,   e standard normal.
-
-    The most complete series go first, and what they draw conditions the others. This is sequential Gaussian
-    simulation (Gómez-Hernández and Journel 1993, doi:10.1007/978-94-011-1739-5_8).
+    Gaps start as the neighbours' mean. In each sweep, every series is regressed on its neighbours, and on their mean
+    of the days before and after. A gap then takes the real value of a day that has about the same prediction. These
+    are chained equations with predictive mean matching (van Buuren and Groothuis-Oudshoorn 2011,
+    doi:10.18637/jss.v045.i03), which keep each series' own distribution, and need no two to overlap.
     """
     missing = np.isnan(scores)
-    filled, counts = scores.copy(), missing.sum(axis=0)
-    for series in np.argsort(counts, kind="stable")[(counts == 0).sum() :]:
-        rows, others = missing[:, series], neighbours[series][neighbours[series] != series]
-        correlation = _correlation(scores[:, [series, *others]])
-        given = filled[np.ix_(rows, others)]
-        known = np.isfinite(given)
-        among = correlation[1:, 1:] * known[:, :, None] * known[:, None] + _NUGGET * np.eye(len(others))
-        wanted = correlation[0, 1:] * known
-        weights = np.linalg.solve(among, wanted[..., None])[..., 0]
-        variance = 1 - (weights * wanted).sum(axis=1) - _NUGGET * (weights**2).sum(axis=1)
-        noise = np.sqrt(variance.clip(0)) * rng.standard_normal(len(given))
-        filled[rows, series] = (weights * np.nan_to_num(given)).sum(axis=1) + noise
-    return filled
-
-
-def _correlation(scores: NDArray) -> NDArray:
-    """Over the rows that both of a pair have, and then made positive semi-definite. Few such rows give zero."""
-    known, values = np.isfinite(scores).astype(float), np.nan_to_num(scores).astype(float)
-    squares = (values**2).T @ known
-    pairwise = values.T @ values / np.sqrt(squares * squares.T + 1e-12) * (known.T @ known >= _LEAST_OVERLAP)
-    sizes, directions = np.linalg.eigh(pairwise)
-    return (directions * sizes.clip(0)) @ directions.T
+    gappy = np.flatnonzero(missing.any(axis=0) & ~missing.all(axis=0))
+    filled = np.nan_to_num(scores).T.copy()
+    for series in gappy:
+        around = scores[np.ix_(missing[:, series], neighbours[series])]
+        filled[series, missing[:, series]] = np.nansum(around, axis=1) / np.maximum(np.isfinite(around).sum(axis=1), 1)
+    for series in np.tile(gappy, _SWEEPS):
+        gaps, others = missing[:, series], filled[neighbours[series][neighbours[series] != series]]
+        mean = others.sum(axis=0) / max(len(others), 1)
+        given = np.vstack([others, np.roll(mean, 1), np.roll(mean, -1)]).T
+        known, real = given[~gaps], filled[series, ~gaps]
+        predicted = given @ np.linalg.solve(known.T @ known + np.eye(given.shape[1]), known.T @ real)
+        predicted += 1e-6 * rng.standard_normal(len(predicted))  # with no neighbour, any day is a donor
+        order = predicted[~gaps].argsort()
+        place = np.searchsorted(predicted[~gaps][order], predicted[gaps]).clip(_DONORS, len(order) - _DONORS)
+        filled[series, gaps] = real[order.take(place + rng.integers(-_DONORS, _DONORS, len(place)), mode="clip")]
+    return np.ascontiguousarray(filled.T)

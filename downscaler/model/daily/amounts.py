@@ -20,6 +20,10 @@ from downscaler.stats.sparse_maps import SparseMap, from_neighbours
 NEIGHBOURS = 13  # a place and the twelve nearest
 LEVELS = np.linspace(-2, 3.875, 48)  # normal scores, to the wettest day in 200 years of one season
 _NEARNESS = 0.4 ** np.abs(np.arange(-7, 8), dtype=np.float32)  # of the days around a dry one
+NO_DAY = np.float32(-1e3)  # a latent value that no shift makes wet
+# Of 0, ¼, ½ and 1, this had the least error when half of four regions' training years were made from the other half.
+# Choosing it anew for each record did worse, since the choice rests on a few storms.
+_SHIFTED_SHARE = 0.25
 _NEWTON_STEPS = 3
 _LEAST_ROOT = 1e-3  # of the wettest day, so that a month always has one to scale
 
@@ -100,16 +104,16 @@ def _latent(roots: NDArray, scores: NDArray, filled: NDArray) -> tuple[NDArray, 
     return z, quantile(LEVELS[:, None], np.arange(len(count)))
 
 
-def fitted_to_totals(z: NDArray, totals: NDArray, usual_amount: NDArray, shifted_share: float) -> NDArray:
+def fitted_to_totals(z: NDArray, totals: NDArray, usual_amount: NDArray) -> NDArray:
     """y = s max(z + δ, 0)², with Σ y = T over each month. z and y are [month, day, site], and T is [month, site].
 
     Scaling by s keeps the wet days, and shifting by δ adds or removes some. With W = Σ max(z, 0)², θ the shifted
-    share and a the usual amount, s = ((T + a) / (W + a))^(1 - θ). So a stretch with hardly any rain is shifted,
-    whatever θ. The norm of max(z + δ, 0) is convex and nearly linear in δ, which suits Newton's method.
+    share and a the usual amount, s = ((T + a) / (W + a))^(1 - θ). So a stretch with hardly any rain is mostly shifted.
+    The norm of max(z + δ, 0) is convex and nearly linear in δ, which suits Newton's method.
     """
     y, wettest = np.maximum(z, 0), z.max(axis=1)
     own = _squares(y)
-    wanted = np.sqrt(totals * ((own + usual_amount) / (totals + usual_amount)) ** (1 - shifted_share))
+    wanted = np.sqrt(totals * ((own + usual_amount) / (totals + usual_amount)) ** (1 - _SHIFTED_SHARE))
     shift = np.where(own < wanted**2, np.maximum(wanted - wettest, 0), 0)
     for step in range(_NEWTON_STEPS + 1):
         shift = np.maximum(shift, _LEAST_ROOT - wettest)

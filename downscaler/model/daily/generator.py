@@ -1,6 +1,6 @@
 """The model of days: a library of real weather, and how it is fitted to a member's months."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
@@ -13,23 +13,19 @@ from downscaler.core.calendars import calendar_month
 from downscaler.core.randomness import stream
 from downscaler.core.sites import Sites
 from downscaler.inputs.target import Record
-from downscaler.model.daily.amounts import LatentDays, fitted_to_totals, sharpened
+from downscaler.model.daily.amounts import LatentDays, sharpened
 from downscaler.model.daily.months import at_sites, in_month, table_of
 from downscaler.model.daily.observed import ObservedDays, daily_variables
 from downscaler.model.daily.storms import PER_KELVIN
 from downscaler.model.daily.stretches import Stretches
 from downscaler.model.daily.temperature import TemperatureDays
 from downscaler.model.temperature.observed import SiteTemperature
-from downscaler.stats.days import mean_relative_error, nine_statistics, well_recorded
 from downscaler.stats.groups import monthly_mean
 
-_SITES_SAMPLED = 64  # for choosing stretches and settings
-_SHIFTED_SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)
-_TRIALS = 2  # draws of the record, for each of those
+_SITES_SAMPLED = 64  # for choosing stretches
 _DRIZZLE = 0.01  # mm/day; keeps the ratio of two nearly dry months near one
 _TRIAL_WARMING = 3.0  # K, at which the sharpening is solved for
 _MOST_SHARPENING = 0.15  # where months have only a storm or two, no power can make them much larger
-NO_DAY = np.float32(-1e3)  # a latent value that no shift makes wet
 
 
 @dataclass(frozen=True)
@@ -41,8 +37,7 @@ class DayModel:
     sample: Annotated[Array, Dims("sampled_site")]
     factor: Annotated[Array, Dims("calendar_month", "site")]  # the monthly target's precipitation over the days'
     normal_tas: Annotated[Array, Dims("calendar_month", units="K")]  # of the sample; zero without temperature
-    shifted_share: float = 0.5
-    sharpening: float = 0.0  # the logarithm of the power, per kelvin
+    sharpening: float  # the logarithm of the power, per kelvin
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -64,10 +59,10 @@ class DayModel:
             normal = np.nan_to_num(monthly_mean(monthly_tas.values[:, sample].mean(axis=1), monthly_tas.months))
         z = latent.z[:, latent.of_site[sample]]
         wetness = z.mean(axis=1) / (z.mean(axis=1).std() + 1e-9)
-        stretches = Stretches.fit(months, recorded, np.maximum(z, 0) ** 2, anomaly, wetness, wanted)
-        model = cls(sites, latent, temperature, stretches, sample, _factor(pr, months, of_pr.of_site, record), normal)
-        trial = _Trial(model, pr, months, anomaly)
-        return replace(model, shifted_share=min(_SHIFTED_SHARES, key=trial.error), sharpening=trial.sharpening())
+        amounts, factor = np.maximum(z, 0) ** 2, _factor(pr, months, of_pr.of_site, record)
+        stretches = Stretches.fit(months, recorded, amounts, anomaly, wetness, wanted)
+        sharpening = _sharpening(amounts * recorded[:, None], months)
+        return cls(sites, latent, temperature, stretches, sample, factor, normal, sharpening)
 
 
 def sampled(count: int, most: int) -> NDArray:
@@ -85,53 +80,16 @@ def _factor(pr: NDArray, month_of_day: NDArray, of_site: NDArray, record: Record
     return np.nan_to_num(wanted / own, nan=1).astype(np.float32)
 
 
-class _Trial:
-    """The record's own months at the sampled sites, each made from the stretches of other years."""
+def _sharpening(pr: NDArray, month_of_day: NDArray) -> float:
+    """That under which the mean yearly wettest day of the record, [day, site], grows by `PER_KELVIN`."""
+    months, starts, lengths = np.unique(month_of_day, return_index=True, return_counts=True)
+    table = table_of(pr, starts) * in_month(lengths)[..., None]
 
-    def __init__(self, model: DayModel, pr: NDArray, month_of_day: NDArray, anomaly: NDArray) -> None:
-        self.model, self.columns = model, model.latent.of_site[model.sample]
-        self.z = model.latent.z[:, self.columns]
-        months, starts, lengths = np.unique(month_of_day, return_index=True, return_counts=True)
-        served = np.isin(calendar_month(months), model.stretches.calendar)
-        # A month of 30 days in the record's calendar may be February.
-        self.months, self.starts = months[served], starts[served]
-        self.lengths = np.where(calendar_month(self.months) == 1, np.minimum(lengths[served], 29), lengths[served])
-        self.inside = in_month(self.lengths)
-        self.own = np.maximum(self._latent(self.starts), 0) ** 2
-        self.totals = self.own.sum(axis=1)
-        tas = np.sum(table_of(anomaly, self.starts) * self.inside, axis=1)
-        means = self.totals / self.lengths[:, None], tas / self.lengths
-        nearest = model.stretches.nearest(self.months, *means, own_rows=self.starts)
-        self.draws = [
-            model.stretches.joined(self.months, self.lengths, nearest, stream("trial", n)) for n in range(_TRIALS)
-        ]
-        real = table_of(pr[:, self.columns], self.starts)[self.inside]
-        self.scored = well_recorded(real)
-        self.gaps = np.isnan(real[:, self.scored])
-        self.wanted = self._statistics(self.own)
+    def wettest(rate: float) -> float:
+        days = sharpened(table.copy(), np.exp([rate * _TRIAL_WARMING], dtype=np.float32)).max(axis=1)
+        return np.mean([days[year].max(axis=0) for year in in_stretches(months, 1)])
 
-    def error(self, shifted_share: float) -> float:
-        usual = self.model.latent.usual_amount[self.columns]
-        drawn = (fitted_to_totals(self._latent(starts), self.totals, usual, shifted_share) for starts in self.draws)
-        return mean_relative_error(np.mean([self._statistics(table) for table in drawn], axis=0), self.wanted)
-
-    def sharpening(self) -> float:
-        """That under which the record's mean yearly wettest day grows by `PER_KELVIN`."""
-
-        def wettest(rate: float) -> float:
-            days = sharpened(self.own.copy(), np.exp([rate * _TRIAL_WARMING], dtype=np.float32)).max(axis=1)
-            return np.mean([days[year].max(axis=0) for year in in_stretches(self.months, 1)])
-
-        wanted = wettest(0) * (1 + PER_KELVIN) ** _TRIAL_WARMING
-        if wettest(_MOST_SHARPENING) <= wanted:
-            return _MOST_SHARPENING
-        return float(brentq(lambda rate: wettest(rate) - wanted, 0, _MOST_SHARPENING, xtol=1e-4))
-
-    def _latent(self, starts: NDArray) -> NDArray:
-        return np.where(self.inside[..., None], table_of(self.z, starts), NO_DAY)
-
-    def _statistics(self, table: NDArray) -> NDArray:
-        pr = np.where(self.gaps, np.nan, table[self.inside][:, self.scored])
-        return nine_statistics(
-            pr, np.repeat(self.months, self.lengths), self.model.sites.area[self.model.sample][self.scored]
-        )
+    wanted = wettest(0) * (1 + PER_KELVIN) ** _TRIAL_WARMING
+    if wettest(_MOST_SHARPENING) <= wanted:
+        return _MOST_SHARPENING
+    return float(brentq(lambda rate: wettest(rate) - wanted, 0, _MOST_SHARPENING, xtol=1e-4))

@@ -14,11 +14,11 @@ from downscaler.core.randomness import Key, stream
 from downscaler.core.sites import Sites
 from downscaler.core.variables import PET, PRECIPITATION
 from downscaler.model.curves import Curve
-from downscaler.model.daily.amounts import fitted_to_totals, sharpened
+from downscaler.model.daily.amounts import NO_DAY, fitted_to_totals, sharpened
 from downscaler.model.daily.evaporation import potential_evaporation
-from downscaler.model.daily.generator import NO_DAY, DayModel
+from downscaler.model.daily.generator import DayModel
 from downscaler.model.daily.months import MonthlyWeather, at_sites, in_month, table_of
-from downscaler.model.daily.storms import RunChange
+from downscaler.model.daily.storms import RunChange, log_growth
 
 DAYS_VERSION = 1  # raised when the same months and record give other days, or other figures of them
 Days = dict[str, NDArray]  # by variable, float32
@@ -94,6 +94,8 @@ class DayMaker:
         if self._sample_warming:  # warming must not pass for weather
             anomaly -= self._sample_warming.in_months(monthly.months)[:, 0]
         pr = monthly.pr[:, model.sample] / model.factor[:, model.sample][calendar]
+        if self._sample_growth:  # the stretches are today's, and change once they are chosen
+            pr /= np.exp(self._sample_growth.in_months(monthly.months))
         return model.stretches.nearest(monthly.months, pr, anomaly)
 
     def tables(
@@ -119,7 +121,7 @@ class DayMaker:
         z[~in_month(lengths)] = NO_DAY
         factor = model.factor[calendar_month(monthly.months)]
         totals = monthly.pr * lengths[:, None].astype(np.float32) / factor
-        pr = fitted_to_totals(z, totals, at_sites(latent.usual_amount, latent.of_site), model.shifted_share)
+        pr = fitted_to_totals(z, totals, at_sites(latent.usual_amount, latent.of_site))
         if self.change.sharpens and self.change.warming:
             sharpened(pr, np.exp(np.float32(model.sharpening) * self.change.warming.in_years(year)[0].mean(axis=0)))
         pr *= factor[:, None]
@@ -129,6 +131,10 @@ class DayMaker:
     def _offsets(self) -> Curve | None:
         wet_days = self.change.wet_days
         return wet_days.offsets(self.model.latent, self.model.sites.points) if wet_days else None
+
+    @cached_property
+    def _sample_growth(self) -> Curve | None:
+        return self._offsets and log_growth(self.model.latent, self._offsets, self.model.sample)
 
     @cached_property
     def _sample_warming(self) -> Curve | None:

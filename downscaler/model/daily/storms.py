@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
 from downscaler.core.arrays import Array, Dims
-from downscaler.core.calendars import Years, season_of, within
+from downscaler.core.calendars import SEASON_OF_MONTH, Years, season_of, within
 from downscaler.model.curves import Curve, windows_of
 from downscaler.model.daily.amounts import LEVELS, LatentDays
 from downscaler.model.daily.months import at_sites
@@ -19,7 +19,7 @@ PER_KELVIN = 0.06  # the wettest day's assumed growth, a little under that of sa
 # Wet days from the wettest down, in classes. Each edge is the share of them that is wetter.
 _EDGES = np.array([0, 0.005, 0.015, 0.04, 0.1, 0.2, 0.4, 0.7, 1])
 _CLASSES = len(_EDGES) - 1
-_FEW_DAYS = 5  # a class with so many in both periods has half of its own change, and half of all wet days'
+_FEW_DAYS = 5  # wet days of 1 mm that every period is given, so that a season with next to none hardly changes
 _NEIGHBOURS = 4
 
 
@@ -47,7 +47,7 @@ class WetDayChange:
         counts = wet[:, :, None] * np.diff(_EDGES)[:, None]
         own = np.log((sums + 1e-6) / (counts + 1e-6))
         seen = np.minimum(counts, counts[today])
-        trust = seen**2 / (seen**2 + _FEW_DAYS**2)
+        trust = seen**2 / (seen**2 + 1)  # a class of less than a day leans on the change of all wet days
         amounts = trust * (own - own[today]) + (1 - trust) * np.log(intensity / intensity[today])[:, :, None]
         by_term = amounts.reshape(len(windows), -1, pr.shape[1])
         return cls(Curve.with_means(windows, np.log(share / share[today])), Curve.with_means(windows, by_term), points)
@@ -74,6 +74,14 @@ class WetDayChange:
         place = np.interp(np.log(chance / (wet_share[:, None] + 1e-6)), np.log(middles), np.arange(len(middles)))
         offsets = z * np.exp(0.5 * _interpolated(ratios, place)) - quantiles
         return Curve(self.frequency.knots, offsets.reshape(len(offsets), -1, len(sites)).astype(np.float32))
+
+
+def log_growth(latent: LatentDays, offsets: Curve, sites: NDArray) -> Curve:
+    """By calendar month, what the offsets do to the mean precipitation of these sites."""
+    quantiles, weights = latent.quantiles[..., latent.of_site[sites]], np.exp(-0.5 * LEVELS**2)
+    changed = quantiles + offsets.values[..., sites].reshape(-1, *quantiles.shape)
+    future, today = (weights @ np.maximum(z, 0) ** 2 + 1e-3 for z in (changed, quantiles))
+    return Curve(offsets.knots, np.log(future / today)[:, SEASON_OF_MONTH].astype(np.float32))
 
 
 def _class_sums(pr: NDArray) -> NDArray:

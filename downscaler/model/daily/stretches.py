@@ -14,7 +14,7 @@ NEAREST = 20
 _REACH = 30 / 365.25  # how far from a month's first day a stretch may start, in years
 _TEMPERATURE_WEIGHT = 0.5  # its spread among the stretches, over that of all the precipitation
 _JOIN_WIDTH = 0.5  # in standard deviations of the basin's daily wetness
-_OWN_WEATHER = 180  # days around a month of the record, whose stretches it may not use
+_OWN_WEATHER = 180  # days; stretches that start closer than this are of one year
 _MOST_QUERIES, _BALANCING_STEPS = 900, 30
 _LEAST_STRETCHES = 3  # in each calendar month, in different years
 
@@ -63,20 +63,15 @@ class Stretches:
         start, calendar, features, bonus = (np.concatenate(part) for part in zip(*parts, strict=True))
         return cls(start, calendar, features, bonus, per_kelvin, wetness)
 
-    def nearest(self, months: NDArray, pr: NDArray, tas: NDArray, own_rows: NDArray | None = None) -> NDArray:
-        """[month, k] starts. `pr` is [month, sampled site], where NaN does not count, and `tas` [month] anomalies.
-
-        `own_rows` are the months' own first rows, if they are the record's and must be made from other years.
-        """
+    def nearest(self, months: NDArray, pr: NDArray, tas: NDArray) -> NDArray:
+        """[month, k] starts. `pr` is [month, sampled site], where NaN does not count, and `tas` [month] anomalies."""
         wanted, calendar = _features(pr, tas), calendar_month(months)
         wanted[:, -1] *= self.per_kelvin[calendar]
         nearest = np.empty((len(months), NEAREST), dtype=int)
         for month in np.unique(calendar):
             rows, offered = calendar == month, self.calendar == month
             distance = _distances(wanted[rows], self.features[offered]) - self.bonus[offered]
-            if own_rows is not None:
-                distance[np.abs(own_rows[rows, None] - self.start[offered]) < _OWN_WEATHER] = np.inf
-            count = min(NEAREST, np.isfinite(distance).sum(axis=1).min())
+            count = min(NEAREST, offered.sum())
             best = np.sort(distance.argpartition(count - 1, axis=1)[:, :count], axis=1)
             nearest[rows] = self.start[offered][best[:, np.arange(NEAREST) % count]]
         return nearest

@@ -119,5 +119,4 @@ def _by_day(by_calendar_month: NDArray, months: NDArray) -> NDArray:
 def _scored(folds: list[_Fold], real: RealDays, drawn: list[tuple[Days, NDArray]]) -> dict[str, Any]:
     if why := _why_not(folds):
         return {"not_scored": why}
-    chosen = [{"shifted_share": fold.model.shifted_share} for fold in folds]
-    return {"members": len(drawn), "chosen": chosen} | daily_skill(real, *map(list, zip(*drawn, strict=True)))
+    return {"members": len(drawn)} | daily_skill(real, *map(list, zip(*drawn, strict=True)))
