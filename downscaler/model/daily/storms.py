@@ -52,6 +52,17 @@ class WetDayChange:
         by_term = amounts.reshape(len(windows), -1, pr.shape[1])
         return cls(Curve.with_means(windows, np.log(share / share[today])), Curve.with_means(windows, by_term), points)
 
+    @property
+    def curves(self) -> tuple[Curve, Curve]:
+        return self.frequency, self.amounts
+
+    def at(self, sites: NDArray) -> list[Curve]:
+        """Both curves at [site, 3] points, by the inverse square of the distance to the nearest cells."""
+        cells = nearest_cells(self.points, sites, _NEIGHBOURS)
+        weights = 1 / (np.sum((self.points[cells] - sites[:, None]) ** 2, axis=2) + 1)
+        weights /= weights.sum(axis=1, keepdims=True)
+        return [Curve(c.knots, np.einsum("ktsn,sn->kts", c.values[..., cells], weights)) for c in self.curves]
+
     def offsets(self, latent: LatentDays, sites: NDArray) -> Curve:
         """What to add to z at the [site, 3] points, by `latent.level`.
 
@@ -59,12 +70,7 @@ class WetDayChange:
         day that is passed with the chance p becomes z'(p) = z(p / R) sqrt(Δ(p / (f R))). This is quantile delta
         mapping (Cannon, Sobie and Murdock 2015, doi:10.1175/JCLI-D-14-00754.1) with the frequency changed too.
         """
-        cells = nearest_cells(self.points, sites, _NEIGHBOURS)
-        weights = 1 / (np.sum((self.points[cells] - sites[:, None]) ** 2, axis=2) + 1)
-        frequency, amounts = (
-            np.einsum("ktsn,sn->kts", curve.values[..., cells], weights / weights.sum(axis=1, keepdims=True))
-            for curve in (self.frequency, self.amounts)
-        )
+        frequency, amounts = (curve.values for curve in self.at(sites))
         quantiles, wet_share = at_sites(latent.quantiles, latent.of_site), at_sites(latent.wet_share, latent.of_site)
         chance = (ndtr(-LEVELS)[:, None] / np.exp(frequency)[:, :, None]).clip(max=1)  # [knot, season, level, site]
         z = _interpolated(quantiles[None], np.interp(-ndtri(chance), LEVELS, np.arange(len(LEVELS))))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 from dask.delayed import Delayed
 
 from downscaler import job
@@ -10,6 +11,7 @@ from downscaler.core.calendars import Years, months_of, within
 from downscaler.core.tasks import Tasks
 from downscaler.model.daily.drawn import drawn_member
 from downscaler.model.daily.generator import DayModel
+from downscaler.model.daily.pilots import solved_change
 from downscaler.model.daily.storms import RunChange
 from downscaler.model.temperature.members import RunTemperature, change_at_sites
 from downscaler.products.daily.indices import Indexer, MemberIndices, indices_of
@@ -48,6 +50,7 @@ def daily_tasks(
     *,
     model: DayModel,
     design: Delayed,
+    prepared: list[Delayed],  # by run
     temperatures: list[Delayed | None],  # by run
     written: dict[tuple[int, int], Delayed],  # by run and draw, the task after which its months are stored
     labels: list[str],
@@ -56,8 +59,7 @@ def daily_tasks(
     shared, of_days, layout = tasks.shared(ensemble), tasks.shared(model), ensemble.layout
     attrs = attrs | {"storm_change": plan.change, "storm_change_note": STORM_NOTES[plan.change]}
     changes = [
-        tasks(_run_change, shared, plan.change, bool(model.temperature), run, kind="read")
-        for run in range(len(layout.runs))
+        tasks(_run_change, shared, of_days, plan.change, run, after, kind="read") for run, after in enumerate(prepared)
     ]
     begun = tasks(_begin, shared, of_days, plan.draws, design, changes, attrs, kind="write")
     members = [
@@ -81,12 +83,16 @@ def daily_tasks(
     return members, daily_extremes_tasks(tasks, ensemble, of_days, plan.draws, plan.events, design, members, attrs)
 
 
-def _run_change(ensemble: Ensemble, change: str, has_temperature: bool, run: int) -> RunChange:
+def _run_change(ensemble: Ensemble, model: DayModel, change: str, run: int, _prepared: object) -> RunChange:
     reader, reference = ensemble.preparations[run].run.value, ensemble.layout.runs[run].reference
-    warming = None
-    if has_temperature or change == "warming":
+    warming, wet_days = None, reader.wet_days(reference, ensemble.workplace)
+    if model.temperature or change == "warming":
         warming = change_at_sites(ensemble.model, reader.temperature(reference, ensemble.workplace), reference)
-    return RunChange(warming, reader.wet_days(reference, ensemble.workplace), sharpens=change == "warming")
+    if wet_days:
+        slices = ensemble.layout.runs[run].slices
+        months = np.concatenate([ensemble.model.months_of(years) for years in slices])
+        wet_days = solved_change(model, wet_days, ensemble.sampler(run, months), reference)
+    return RunChange(warming, wet_days, sharpens=change == "warming")
 
 
 def _stores(ensemble: Ensemble, model: DayModel, draws: int) -> tuple[DayStore, DayStore]:

@@ -205,6 +205,7 @@ class Scenario(Published):
                 self.attrs,
                 model=model,
                 design=design,
+                prepared=series,
                 temperatures=of_runs,
                 written=written,
                 labels=labels,
