@@ -58,9 +58,8 @@ class DayModel:
             anomaly = temperature.mean.values[:, of_tas.of_site[sample]].mean(axis=1)
             normal = np.nan_to_num(monthly_mean(monthly_tas.values[:, sample].mean(axis=1), monthly_tas.months))
         z = latent.z[:, latent.of_site[sample]]
-        wetness = z.mean(axis=1) / (z.mean(axis=1).std() + 1e-9)
         amounts, factor = np.maximum(z, 0) ** 2, _factor(pr, months, of_pr.of_site, record)
-        stretches = Stretches.fit(months, recorded, amounts, anomaly, wetness, wanted)
+        stretches = Stretches.fit(months, recorded, amounts, anomaly, z.mean(axis=1), wanted)
         sharpening = _sharpening(amounts * recorded[:, None], months)
         return cls(sites, latent, temperature, stretches, sample, factor, normal, sharpening)
 

@@ -13,7 +13,7 @@ from downscaler.core.errors import InputError
 NEAREST = 20
 _REACH = 30 / 365.25  # how far from a month's first day a stretch may start, in years
 _TEMPERATURE_WEIGHT = 0.5  # its spread among the stretches, over that of all the precipitation
-_JOIN_WIDTH = 0.5  # in standard deviations of the basin's daily wetness
+_JOIN_WIDTH = 0.5  # in standard deviations of the basin's daily weather
 _OWN_WEATHER = 180  # days; stretches that start closer than this are of one year
 _MOST_QUERIES, _BALANCING_STEPS = 900, 30
 _LEAST_STRETCHES = 3  # in each calendar month, in different years
@@ -32,7 +32,7 @@ class Stretches:
     features: Annotated[Array, Dims("stretch", "feature")]
     bonus: Annotated[Array, Dims("stretch")]  # taken from its squared distance
     per_kelvin: Annotated[Array, Dims("calendar_month")]  # the scale of the last feature
-    wetness: Annotated[Array, Dims("day")]  # of the basin, in standard scores
+    weather: Annotated[Array, Dims("day", "kind")]  # the basin's wetness and temperature, in standard scores
 
     @classmethod
     def fit(
@@ -61,7 +61,8 @@ class Stretches:
             features[:, -1] *= per_kelvin[month]
             parts.append((starts, np.full(len(starts), month), features, _balancing(features, starts)))
         start, calendar, features, bonus = (np.concatenate(part) for part in zip(*parts, strict=True))
-        return cls(start, calendar, features, bonus, per_kelvin, wetness)
+        weather = np.c_[wetness, tas]
+        return cls(start, calendar, features, bonus, per_kelvin, weather / (weather.std(axis=0) + 1e-9))
 
     def nearest(self, months: NDArray, pr: NDArray, tas: NDArray) -> NDArray:
         """[month, k] starts. `pr` is [month, sampled site], where NaN does not count, and `tas` [month] anomalies."""
@@ -79,14 +80,15 @@ class Stretches:
     def joined(self, months: NDArray, lengths: NDArray, nearest: NDArray, rng: np.random.Generator) -> NDArray:
         """[month] starts: one of the nearest, the likelier the more its eve was like the last day before it.
 
-        That carries wet and dry spells across the months' ends. The weights are exp(-½ (difference / width)²), and
+        That carries all kinds of spells across the months' ends. The weights are exp(-½ (difference / width)²), and
         the largest of their logarithms plus Gumbel noise is a draw by them.
         """
-        eves, lasts = self.wetness[np.maximum(nearest - 1, 0)], self.wetness[nearest + lengths[:, None] - 1]
-        unlike = (eves[1:, None, :] - lasts[:-1, :, None]) / _JOIN_WIDTH * (np.diff(months) == 1)[:, None, None]
+        eves, lasts = self.weather[np.maximum(nearest - 1, 0)], self.weather[nearest + lengths[:, None] - 1]
+        squares = sum((eves[1:, None, :, kind] - lasts[:-1, :, None, kind]) ** 2 for kind in range(eves.shape[2]))
+        unlike = squares / _JOIN_WIDTH**2 * (np.diff(months) == 1)[:, None, None]
         noise = rng.gumbel(size=nearest.shape)
         chosen = [int(noise[0].argmax())]
-        for follows in (noise[1:, None, :] - 0.5 * unlike**2).argmax(axis=2).tolist():
+        for follows in (noise[1:, None, :] - 0.5 * unlike).argmax(axis=2).tolist():
             chosen.append(follows[chosen[-1]])
         return nearest[np.arange(len(months)), chosen]
 
