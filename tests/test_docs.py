@@ -9,11 +9,12 @@ import sys
 import textwrap
 
 import pytest
+import xarray as xr
 
 from downscaler import build_catalog, load_job
 from downscaler.sample.write import write_world
 from tests.copernicus import KEY, Store
-from tests.helpers import BIN, ROOT, cli, members
+from tests.helpers import BIN, ROOT, cli, members, tool
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -38,6 +39,20 @@ def test_the_tutorial_the_gauge_maps_and_the_python_example(job, tmp_path):
     assert len(members(tmp_path / "demo/results/ssp585/ensemble.zarr")) == 100
 
 
+def test_from_a_job_to_flow_quantiles_with_raven(daily_world, daily_run, tmp_path, capfd):
+    tool("raven")
+    (tmp_path / "demo").symlink_to(daily_world.parent)
+    (tmp_path / "docs").symlink_to(ROOT / "docs")
+    follow("hydrology", tmp_path)
+    rows = [line.split() for line in capfd.readouterr().out.splitlines()[-2:]]
+    assert [row[0] for row in rows] == ["1985-2014", "2071-2100"]
+    series = xr.open_zarr(f"{daily_run.path}/daily_series.zarr").isel(region=0)
+    fallen = float(series["pr"].mean() * series["region_area"]) / 86.4  # m³/s
+    for low, median, high, flood in (map(float, row[1:]) for row in rows):
+        assert 0 < low < median < fallen < flood
+        assert median < high < flood
+
+
 def test_the_upper_indus_job_from_fetch_to_stores(tmp_path):
     """With the generated world in place of both archives."""
     scenarios = ("ssp126", "ssp245", "ssp370", "ssp585")
@@ -51,6 +66,7 @@ def test_the_upper_indus_job_from_fetch_to_stores(tmp_path):
     assert len(list(results.glob(".downscaler/versions/model/*"))) == 1
     julys = [members(results / scenario / "ensemble.zarr")[:, -360:][:, 6::12].mean() for scenario in scenarios]
     assert julys[-1] > 1.05 * julys[0]  # the world's monsoon grows with warming
+    assert {"pr", "tasmax", "tasmin", "pet"} <= set(xr.open_zarr(results / "ssp585/daily.zarr"))
     assert all(scenario in (results / "report.html").read_text() for scenario in scenarios)
 
 

@@ -2,7 +2,7 @@
 
     python docs/examples/raven_flows.py demo/results/export/ssp585/raven 1985-2014 2071-2100
 
-Each exported point is one HRU, with a snow store, a soil and groundwater. It shows how to drive Raven. Its
+Each exported point is one HRU, with a snow store, a soil, and fast and slow groundwater. It shows how to drive Raven. Its
 parameters are not calibrated, and there is no glacier or channel.
 """
 
@@ -27,14 +27,16 @@ RVI = """\
 :PotentialMeltMethod POTMELT_DEGREE_DAY
 :Routing ROUTE_NONE
 :CatchmentRoute ROUTE_DUMP
-:SoilModel SOIL_MULTILAYER 2
+:SoilModel SOIL_MULTILAYER 3
 :HydrologicProcesses
   :Precipitation PRECIP_RAVEN ATMOS_PRECIP MULTIPLE
   :SnowBalance SNOBAL_SIMPLE_MELT SNOW PONDED_WATER
   :Infiltration INF_HBV PONDED_WATER MULTIPLE
   :Flush RAVEN_DEFAULT SURFACE_WATER SOIL[1]
   :SoilEvaporation SOILEVAP_HBV SOIL[0] ATMOSPHERE
+  :Percolation PERC_CONSTANT SOIL[1] SOIL[2]
   :Baseflow BASE_LINEAR SOIL[1] SURFACE_WATER
+  :Baseflow BASE_LINEAR SOIL[2] SURFACE_WATER
 :EndHydrologicProcesses
 :WriteForcingFunctions
 :SilentMode
@@ -42,10 +44,11 @@ RVI = """\
 RVP = """\
 :SoilClasses
   TOP
-  GROUND
+  FAST
+  SLOW
 :EndSoilClasses
 :SoilProfiles
-  PROFILE 2 TOP 0.4 GROUND 1000
+  PROFILE 3 TOP 0.4 FAST 1000 SLOW 1000
 :EndSoilProfiles
 :VegetationClasses
   PLANTS 0 0 0
@@ -55,9 +58,11 @@ RVP = """\
 :EndLandUseClasses
 :GlobalParameter RAINSNOW_TEMP 1
 :SoilParameterList
-  :Parameters POROSITY FIELD_CAPACITY SAT_WILT HBV_BETA BASEFLOW_COEFF
-  :Units none none none none 1/d
-  [DEFAULT] 0.4 0.7 0 2 0.05
+  :Parameters POROSITY FIELD_CAPACITY SAT_WILT HBV_BETA MAX_PERC_RATE BASEFLOW_COEFF
+  :Units none none none none mm/d 1/d
+  TOP 0.4 0.7 0 2 0 0
+  FAST 0.4 0.7 0 2 1 0.1
+  SLOW 0.4 0.7 0 2 0 0.01
 :EndSoilParameterList
 :LandUseParameterList
   :Parameters MELT_FACTOR DD_MELT_TEMP

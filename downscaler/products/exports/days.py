@@ -13,7 +13,7 @@ import xarray as xr
 from downscaler.core.calendars import Years
 from downscaler.core.errors import InputError
 from downscaler.core.variables import PET, PRECIPITATION, TASMAX, TASMIN, TEMPERATURE
-from downscaler.products.exports.forcing import Forcing, dates_in, unbroken_rows
+from downscaler.products.exports.forcing import Forcing, unbroken_rows
 from downscaler.products.exports.points import By, default_by, region_points, site_points, with_elevations
 from downscaler.products.exports.raven import write_raven
 from downscaler.products.exports.swat import write_swat
@@ -46,7 +46,7 @@ def write_days(folder: Folder, what: Format, members: pd.DataFrame, options: Day
     _require_variables(series, what)
     points, write = _points_and_writer(series, cf.open_store(folder / "observed.zarr"), what, options)
     store = cf.open_store(folder / "daily.zarr") if points["kind"].iloc[0] in ("cell", "gauge") else series
-    dates, listing = dates_in(series), []
+    dates, listing = cf.decoded(series[["time"]])["time"].values.astype("datetime64[D]"), []
     for member in members.to_dict("records"):
         chosen = {"realization": member["realization"]}
         stretches = unbroken_rows(dates, series[PRECIPITATION].sel(chosen)[:, 0].values, options.years)

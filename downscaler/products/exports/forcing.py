@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from pyarrow import csv
 from scipy.constants import zero_Celsius
 
-from downscaler.core.calendars import Years, month_of, within
+from downscaler.core.calendars import Years, month_of, unbroken, within
 from downscaler.core.errors import InputError
 from downscaler.core.variables import PRECIPITATION, TASMAX, TASMIN, TEMPERATURE
 from downscaler.products.exports.text import as_word
@@ -64,16 +64,11 @@ class Forcing:
         return values - np.float32(zero_Celsius) if name in TEMPERATURES else values
 
 
-def dates_in(store: xr.Dataset) -> NDArray:
-    axis = xr.decode_cf(store[["time"]], decode_times=xr.coders.CFDatetimeCoder(time_unit="s"))["time"]
-    return axis.values.astype("datetime64[D]")
-
-
 def unbroken_rows(dates: NDArray, basin_pr: NDArray, years: Years | None) -> list[range]:
     """Each run of consecutive days that have values. A gap may be absent from the time axis, or NaN on it."""
-    rows = np.flatnonzero(np.isfinite(basin_pr) & (within(month_of(dates), years) if years else True))
-    breaks = np.flatnonzero(np.diff(dates[rows]) != np.timedelta64(1, "D")) + 1
-    return [range(run[0], run[-1] + 1) for run in np.split(rows, breaks) if len(run)]
+    numbers, wanted = dates.astype(int), within(month_of(dates), years) if years else True
+    runs = (np.searchsorted(numbers, run) for run in unbroken(numbers[np.isfinite(basin_pr) & wanted]))
+    return [range(run[0], run[-1] + 1) for run in runs if len(run)]
 
 
 def append_rows(paths: Sequence[Path], keys: Mapping[str, NDArray], fields: Sequence[NDArray], delimiter: str) -> None:
