@@ -44,7 +44,7 @@ def peak_memory(export, years):
 def main():
     with scratch() as folder:
         job = write_world(folder, models=1, daily=True)
-        downscaler.run(job, settings={"ensemble.draws": 1}, log="none")
+        downscaler.run(job, settings={"ensemble.draws": 1}, workers=0, log="none")
         scenario, to = folder / "results/ssp585", folder / "export"
         peers = {
             "raven": (partial(by_pandas, files=[["pr", "tas", "tasmax", "tasmin", "pet"]]), TWICE),

@@ -53,7 +53,7 @@ class Forcing:
             yield dates, {name: self._read(name, rows, dates) for name in names}
 
     def _read(self, name: str, rows: slice, dates: NDArray) -> NDArray:
-        values = self.store[name][rows].values.reshape(len(dates), -1)[:, self.points.index]
+        values = self.store[name][rows].values.reshape(len(dates), -1).take(self.points.index, axis=1)
         if np.isnan(values).any():
             # SWAT+ would make up weather for a gap, and others would take its code for a value.
             day, point = np.argwhere(np.isnan(values))[0]

@@ -57,10 +57,10 @@ def write_wflow(forcing: Forcing, folder: Path, grid: WflowGrid) -> None:
                 fill_value=np.nan,
             )
             variable.setncatts(attrs)
+            offset = np.where(grid.point < 0, np.nan, grid.warming if name == TEMPERATURE else 0).astype(np.float32)
             for dates, fields in forcing.blocks([name]):
                 row = int((dates[0] - start).astype(int))
                 for first in range(0, len(dates), step):
-                    maps = np.where(grid.point >= 0, fields[name][first : first + step, grid.point], np.float32(np.nan))
-                    if name == TEMPERATURE:
-                        maps += grid.warming
+                    maps = fields[name][first : first + step].take(grid.point, axis=1)
+                    maps += offset
                     variable[row + first : row + first + len(maps)] = maps
