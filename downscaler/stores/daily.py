@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import dask
 import numpy as np
 import xarray as xr
 import zarr
@@ -129,7 +130,9 @@ class DayState:
 def save_state(state: DayState, folder: Folder) -> None:
     nodes = nodes_of(state, "")
     nodes["/"].attrs["format_version"] = _FORMAT
-    folder[STATE] = bytes(xr.DataTree.from_dict(nodes).to_netcdf(engine=ENGINE))
+    # On a worker, xarray would ask the cluster for a lock, which cannot be named after a buffer.
+    with dask.config.set(scheduler="synchronous"):
+        folder[STATE] = bytes(xr.DataTree.from_dict(nodes).to_netcdf(engine=ENGINE))
 
 
 def load_state(folder: Folder) -> DayState:
