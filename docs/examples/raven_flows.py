@@ -2,8 +2,8 @@
 
     python docs/examples/raven_flows.py demo/results/export/ssp585/raven 1985-2014 2071-2100
 
-Each exported point is one HRU, with a snow store, a soil, and fast and slow groundwater. It shows how to drive Raven. Its
-parameters are not calibrated, and there is no glacier or channel.
+Each exported point is one HRU, with a snow store, a soil, and fast and slow groundwater. It shows how to drive
+Raven. Its parameters are not calibrated, and there is no glacier or channel.
 """
 
 import subprocess

@@ -43,7 +43,9 @@ def test_the_command_writes_wflow_forcing_for_the_chosen_member(daily_world, dai
 
 def test_a_subset_spans_the_members_that_have_days(daily_world, daily_run, tmp_path):
     listing, *folders = downscaler.export(daily_world, "swat", subset=2, years=(2100, 2100), to=tmp_path)
-    late = store(daily_run, "series")["pr"].sel(time=slice("2071", "2100"))[:, :, 0].mean("time").to_series()[[0, 1, 3, 4]]
+    late = (
+        store(daily_run, "series")["pr"].sel(time=slice("2071", "2100"))[:, :, 0].mean("time").to_series()[[0, 1, 3, 4]]
+    )
     dry, wet = pd.read_csv(listing)["realization"]
     assert late[dry] < late.median() < late[wet]
     assert len(list(folders[0].glob("subbasin_*.pcp"))) == 3
