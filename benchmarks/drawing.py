@@ -29,7 +29,7 @@ def scenario_of(job, workplace):
 
 def draw_and_write(ensemble):
     ensemble.create_arrays()
-    layout, sampler = ensemble.layout, ensemble.sampler(0)
+    layout, sampler = ensemble.layout, ensemble.samplers(0, ensemble.months(0))(0)
     array = layout.pr.open(ensemble.folder)
     for draw in range(layout.draws):
         array.write(draw, layout.sites.to_frame(sampler.draw((0, draw))))

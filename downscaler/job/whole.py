@@ -20,6 +20,8 @@ class Ensemble(Section):
     """Members per GCM run, and in a hindcast, which has from 20 to 200."""
     seed: int = Field(default=0, ge=0, strict=True)
     """Seed of all random draws."""
+    weather: Literal["run", "new"] = "run"
+    """`run`: all draws follow the run's own months. `new`: all but draw 0 get [their own](methods.md#new-weather)."""
     temperature: bool = True
     """Also write each run's `tas` at the sites, where the reanalysis and all the runs have it."""
     years: Years | None = None
@@ -69,6 +71,11 @@ class Job(Section):
     @property
     def has_coarse_pr(self) -> bool:
         return any(predictor.label in COARSE_PR for predictor in self.predictors)
+
+    @property
+    def temperature_is_target(self) -> bool:
+        """Whether each member draws its own, where there is any."""
+        return bool(self.daily or self.temperature or (self.ensemble.weather == "new" and self.ensemble.temperature))
 
     @property
     def changing_predictors(self) -> tuple[Predictor, ...]:

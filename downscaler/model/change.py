@@ -9,6 +9,7 @@ solved for under the run's weather, with a factor that is a smooth curve through
 Coarse precipitation brings the run's change in spread with it. Other predictors do not, and get a gain on z.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +20,7 @@ from downscaler.core.calendars import Years, calendar_month, in_cycles, within, 
 from downscaler.grids.own_cells import OwnCells
 from downscaler.model.curves import WINDOW, hats, knots_for_means, windows_of
 from downscaler.model.margins import calendar_masks
+from downscaler.model.new_weather import WeatherProcess
 from downscaler.model.own_change import OwnChange
 from downscaler.model.pilots import Pilots, factor_for
 from downscaler.model.trained import Model
@@ -56,7 +58,10 @@ class Adjustment:
         return _curve(self.knots, years, log_values, extend=extend)[row, calendar_month(months)]
 
 
-def fit_adjustment(model: Model, weather: RunWeather, own_pr: OwnCells, reference: Years) -> Adjustment:
+def fit_adjustment(
+    model: Model, weather: RunWeather, own_pr: OwnCells, reference: Years, *, new: bool = False
+) -> Adjustment:
+    """Under the run's own weather, or under `new` weather from the process that is fitted to it."""
     months, present = weather.months, model.present
     windows = windows_of(months, reference) if model.change == "gcm" else [reference]
     today, knots = windows.index(reference), np.mean(windows, axis=1)
@@ -64,8 +69,7 @@ def fit_adjustment(model: Model, weather: RunWeather, own_pr: OwnCells, referenc
     own = OwnChange(model, own_pr, windows, today)
     mean_change = own.of_mean()
     spread_change = own.of_spread() if len(windows) > 1 and model.features.precipitation is None else None
-    keys = [("pilot", number) for number in range(_pilot_pairs(model))]
-    pilots = Pilots(model.emulator, [weather.draw(model.features, key, sign) for sign in (1, -1) for key in keys])
+    pilots = _pilots(model, weather, weather.process(reference) if new else None)
 
     threshold, factor, centre = np.zeros((3, *present.mean.shape), dtype=np.float32)
     log_curve, log_gain = np.zeros((2, *mean_change.shape), dtype=np.float32)
@@ -87,6 +91,17 @@ def fit_adjustment(model: Model, weather: RunWeather, own_pr: OwnCells, referenc
         log_curve[:, month], found = _solve_curve(windows, today, expected, mean_change[:, month], wet_share)
         factor[month] = factor_for(present.mean[month], found)
     return Adjustment(knots, threshold, factor, log_curve, None if spread_change is None else log_gain, centre)
+
+
+def _pilots(model: Model, weather: RunWeather, process: WeatherProcess | None) -> Pilots:
+    """Under new weather, they are enough for each window to see all the run's years."""
+    pairs = max(_pilot_pairs(model), math.ceil(len(process.years) / WINDOW) if process else 0)
+    features = []
+    for sign in (1, -1):
+        for number in range(pairs):
+            own = weather.with_scores(process.pilot(number / pairs, sign, weather.months)) if process else weather
+            features.append(own.draw(model.features, ("pilot", number), sign))
+    return Pilots(model.emulator, features)
 
 
 def _pilot_pairs(model: Model) -> int:

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from downscaler.core.arrays import Array
 from downscaler.core.calendars import Years
 from downscaler.core.randomness import Key, stream
 from downscaler.grids.own_cells import OwnCells
 from downscaler.grids.regrid import CoarseField
+from downscaler.model.new_weather import WeatherProcess
 from downscaler.model.predictors.climate import Harmonised, mixed, slow_change
 from downscaler.model.predictors.feature_set import FeatureSet
 from downscaler.model.predictors.features import Features
@@ -59,6 +61,23 @@ class RunWeather:
         if self.others:
             scores = self.others.given(sign * rng.standard_normal(self.others.weather.shape), months)
         return replace(feature_set.of_state(months, scores, anomalies), slow=self.slow)
+
+    def process(self, reference: Years) -> WeatherProcess:
+        """Of coarse precipitation and the other predictors together."""
+        parts = [self.precipitation.scores] if self.precipitation else []
+        if self.others:
+            parts.append(self.others.own.to_normal(self.others.weather, self.months))
+        return WeatherProcess.fit(np.hstack(parts), self.months, reference)
+
+    def with_scores(self, scores: NDArray) -> "RunWeather":
+        """The same climate with other weather, which `process` gave."""
+        precipitation, others = self.precipitation, self.others
+        of_pr, of_others = np.split(scores, [precipitation.scores.shape[1] if precipitation else 0], axis=1)
+        if precipitation:
+            precipitation = replace(precipitation, scores=of_pr)
+        if others:
+            others = replace(others, weather=others.own.from_normal(of_others, self.months))
+        return replace(self, precipitation=precipitation, others=others)
 
     def expected(self, feature_set: FeatureSet) -> Features:
         """With nothing drawn."""

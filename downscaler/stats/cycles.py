@@ -59,12 +59,12 @@ def season_windows(months: NDArray) -> NDArray:
     They are Gaussian in the months between two, and as wide as it takes to hold about 40 values.
     """
     years = len(months) / len(np.unique(calendar_month(months)))
-    return _windows(np.clip(_SAMPLES_PER_SEASON / (years * np.sqrt(2 * np.pi)), 0.6, 1.6))
+    return month_windows(np.clip(_SAMPLES_PER_SEASON / (years * np.sqrt(2 * np.pi)), 0.6, 1.6))
 
 
 def pooled(sums: NDArray) -> NDArray:
     """[..., 12, series]: each month with about half of each month beside it."""
-    return _windows(_RATIO_WIDTH) @ sums
+    return month_windows(_RATIO_WIDTH) @ sums
 
 
 def pooled_ratio(wanted: NDArray, found: NDArray) -> NDArray:
@@ -72,7 +72,8 @@ def pooled_ratio(wanted: NDArray, found: NDArray) -> NDArray:
     return (pooled(wanted) + 1e-12) / (pooled(found) + 1e-12)
 
 
-def _windows(width: float) -> NDArray:
+def month_windows(width: float) -> NDArray:
+    """[12, 12] Gaussian weights in the months between two."""
     apart = np.abs(np.arange(12) - np.arange(12)[:, None])
     around_the_year = np.minimum(apart, 12 - apart)
     return np.exp(-0.5 * (around_the_year / width) ** 2)

@@ -1,12 +1,13 @@
 """From a GCM's own cells to the coarse grid: a Gaussian conditional, learnt by passing the reanalysis through them."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from downscaler.core.arrays import Array
+from downscaler.core.arrays import Array, Sparse
 from downscaler.core.calendars import Years, calendar_month, within
 from downscaler.core.geometry import on_sphere
 from downscaler.core.variables import LARGEST_PRECIPITATION_RATIO
@@ -59,8 +60,18 @@ class FinePrecipitation:
 class Conditional:
     """v = mean[t] + e[t] root[m] in calendar month m, with e standard normal: coarse precipitation, given a run."""
 
-    mean: Array  # [month, cell]
+    months: Array
+    scores: Array  # [month, own cell], the run's weather as normal scores
+    carried: Array  # [12, own cell], ρ
+    margins: Margins  # of the reanalysis on the run's cells
+    slopes: Sparse  # [cell, own cell]
     root: Array  # [12, score, cell]
+
+    @cached_property
+    def mean(self) -> NDArray:
+        """[month, cell]."""
+        resolved = self.margins.from_normal(self.carried[calendar_month(self.months)] * self.scores, self.months)
+        return (resolved @ self.slopes.T).astype(np.float32)
 
     @classmethod
     def fit(
@@ -98,7 +109,6 @@ class Conditional:
         scores = _as_coherent(scores, run.months, reference, margins.to_normal(resolved, months), months, cover)
         if observed.gauges is not None:
             carried *= _areal_correlation(nodes[seen] @ observed.gauges, observed.correlation)
-        mean = margins.from_normal(carried[calendar_month(run.months)] * scores, run.months) @ slopes.T
 
         # Errors and regressors are uncorrelated, so one set of scores can serve both.
         spread = spread_cycle(errors, months)
@@ -108,7 +118,8 @@ class Conditional:
         of_errors, of_resolved = np.split(patterns * size[:, None], [len(cells)], axis=1)
         lacking = margins.spread * np.sqrt(1 - carried**2)
         root = [of_errors * spread[month] + (of_resolved * lacking[month]) @ slopes.T for month in range(12)]
-        return cls(mean.astype(np.float32), compact_root(np.array(root)).astype(np.float32))
+        compact = compact_root(np.array(root)).astype(np.float32)
+        return cls(run.months, scores.astype(np.float32), carried, margins, sparse.csr_array(slopes), compact)
 
 
 def _normal_scores(

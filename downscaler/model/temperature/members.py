@@ -1,6 +1,6 @@
 """A run's temperature at the sites, and each member's own."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -13,6 +13,7 @@ from downscaler.core.randomness import Key
 from downscaler.grids.regrid import CoarseField
 from downscaler.model.curves import Curve, windows_of
 from downscaler.model.members import Sampler
+from downscaler.model.new_weather import WeatherProcess
 from downscaler.model.temperature.coupling import Wetness, coupled, fit_slopes
 from downscaler.model.temperature.fitted import Field
 from downscaler.model.trained import Model
@@ -82,6 +83,13 @@ class RunTemperature:
             logarithm = CoarseField(extent.months, np.log(extent.values), extent.credits)
             log_range, _ = run_field(logarithm, fitted.log_range, [wetness, warmth])
         return cls(months, _mean_wetness(fitted.wetness, of, reference), mean, log_range)
+
+    def with_new_weather(self, reference: Years, run: Key, draw: int) -> "RunTemperature":
+        def renewed(field: RunField) -> RunField:
+            process = WeatherProcess.fit(field.weather, self.months, reference)
+            return replace(field, weather=process.draw(run, draw, self.months))
+
+        return replace(self, mean=renewed(self.mean), log_range=renewed(self.log_range) if self.log_range else None)
 
 
 def _mean_wetness(wetness: Wetness, sampler: Sampler, reference: Years) -> Curve:

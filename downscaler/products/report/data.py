@@ -15,7 +15,7 @@ from downscaler.core.variables import PRECIPITATION
 from downscaler.stores import cf
 from downscaler.stores.folder import Folder
 
-_DRAWS_SHOWN = 10  # per run; they share its weather, so more would change no figure
+_DRAWS_SHOWN = 10  # per run, in the charts of yearly totals
 _DAYS = days_in(12 * 2001 + np.arange(12))
 
 

@@ -15,6 +15,11 @@ from downscaler.products.report.data import Scenario
 from downscaler.products.report.page import Table
 from downscaler.stores import cf
 
+_WEATHER_NOTES = {
+    "run": "The draws of one run share its weather, so more draws do not give more independent years.",
+    "new": "Each draw has new weather from a process fitted to its run. That adds years, but no knowledge.",
+}
+
 
 def number(value: float | None, style: str) -> str:
     return "n/a" if value is None or not np.isfinite(value) else format(value, style).replace("-", "−")
@@ -170,7 +175,7 @@ def caveats(data: Scenario) -> list[str]:
         f"The results imitate {target}, and inherit its biases. If that is a reanalysis, it is often "
         "too wet over mountains.",
         "The relation between large and small scales is assumed to hold in a warmer climate.",
-        "The draws of one run share its weather, so more draws do not give more independent years.",
+        _WEATHER_NOTES[attrs.get("weather", "run")],
         *filter(None, [attrs.get("reference_note")]),
         *(left_out or ["No model was left out."]),
     ]

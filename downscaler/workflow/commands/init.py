@@ -39,7 +39,10 @@ periods:                          # whole years, inclusive
   reference: [{present}, {present_end}]         # the present day that change is measured from
   horizons: {horizons}
 {gcms}
-ensemble: {{draws: 30, seed: 0}}    # members per GCM run
+ensemble:
+  draws: 30                       # members per GCM run
+  weather: new                    # each has its own weather; with `run`, all follow the run's months
+  seed: 0
 output: results
 """
 _REGION = "region:\n  outline: {}\n  # subbasins: subbasins.geojson"

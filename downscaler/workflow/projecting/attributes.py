@@ -28,6 +28,7 @@ def scenario_credits(observed: Observed, plan: Plan) -> Credits:
 def scenario_attributes(job: Job, observed: Observed, record: Record, plan: Plan) -> dict[str, Any]:
     attrs = cf.provenance(job, scenario_credits(observed, plan), regridder_for(job.reanalysis)) | {
         "scenario": gcms_of(job).scenario,
+        "weather": job.ensemble.weather,
         "change": job.change,
         "change_note": CHANGE_NOTES[job.change],
         "reference_period": "{}-{}".format(*job.periods.present),

@@ -153,8 +153,10 @@ def _write_member(
         indexer.add(months, days)
 
     def beyond_the_store(period: Years) -> MemberIndices:
-        of_temperature = temperature_sampler(ensemble, temperature) if temperature and model.temperature else None
-        pr = ensemble.sampler(run, ensemble.model.months_of(period))
+        of_temperature = (
+            temperature_sampler(ensemble, temperature, run, draw) if temperature and model.temperature else None
+        )
+        pr = ensemble.samplers(run, ensemble.model.months_of(period))(draw)
         return indices_of(drawn_member(member.maker, pr, of_temperature, member.key), layout.regions, events)
 
     of_store = indexer.result()

@@ -74,8 +74,8 @@ class _Members:
         self.newly_drawn = 0
 
     @cached_property
-    def _sampler(self) -> Sampler:
-        return self.ensemble.sampler(self.block.run, self.months)
+    def _sampler(self) -> Callable[[int], Sampler]:
+        return self.ensemble.samplers(self.block.run, self.months)
 
     def number(self, draw: int) -> int:
         return self.block.run * self.layout.draws + draw
@@ -126,7 +126,7 @@ class _Members:
         run = self.block.run
         if rows.start == rows.stop:  # between this run's time slices
             return np.empty((0, len(self.layout.sites)), dtype=np.float32)
-        values = self._sampler.draw(self.ensemble.key_of(run, draw), rows)
+        values = self._sampler(draw).draw(self.ensemble.key_of(run, draw), rows)
         if not np.isfinite(values.sum()):
             raise FitError(f"Draw {draw} of {self.layout.runs[run]} is not finite. Nothing was published.")
         return values

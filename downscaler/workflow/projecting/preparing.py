@@ -1,6 +1,8 @@
 """Preparing each run: its features, its tie to the present day and its temperature."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache, lru_cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,16 +30,18 @@ class Prepared:
     adjustment: Adjustment
     own_pr: Array  # [month, cell], the run's own
     extrapolated: Array  # [month]
+    new_adjustment: Adjustment | None  # under new weather
 
 
 @dataclass(frozen=True)
 class Preparation(Cached[Prepared]):
-    version, kind, libraries = 2, Prepared, NUMERICS
+    version, kind, libraries = 3, Prepared, NUMERICS
 
     model: Input[Model]
     run: Input[RunReader]  # keyed on the values that it reads
     observed: Input[FinePrecipitation | None]
     random_key: Key
+    new_weather: bool
     scenario: str = field(compare=False)  # whose cache holds it
 
     @property
@@ -51,7 +55,8 @@ class Preparation(Cached[Prepared]):
         weather = RunWeather.fit(model, fields.predictors, fields.own_pr, fields.reference, self.observed.value)
         adjustment = fit_adjustment(model, weather, fields.own_pr, fields.reference)
         extrapolated = weather.expected(model.features).beyond(model.features.limits)
-        return Prepared(weather, adjustment, fields.pr.values[:, model.cells.numbers], extrapolated)
+        new = fit_adjustment(model, weather, fields.own_pr, fields.reference, new=True) if self.new_weather else None
+        return Prepared(weather, adjustment, fields.pr.values[:, model.cells.numbers], extrapolated, new)
 
 
 @dataclass(frozen=True)
@@ -110,6 +115,22 @@ class Ensemble:
         drawn = np.isin(months, self.months(run))
         return RunSeries(months[drawn], over_basin[drawn], prepared.extrapolated[drawn])
 
-    def sampler(self, run: int, months: NDArray) -> Sampler:
-        prepared = ensure(self.preparations[run], self.workplace)
-        return RunMembers(self.model, prepared.weather, prepared.adjustment, months)
+    def has_new_weather(self, draw: int) -> bool:
+        """Draw 0 always keeps the run's own months."""
+        return self.preparations[0].new_weather and draw > 0
+
+    def samplers(self, run: int, months: NDArray) -> Callable[[int], Sampler]:
+        """By draw."""
+        preparation = self.preparations[run]
+        prepared = ensure(preparation, self.workplace)
+        own = RunMembers(self.model, prepared.weather, prepared.adjustment, months)
+        process = cache(partial(prepared.weather.process, self.layout.runs[run].reference))
+
+        @lru_cache(1)
+        def of_draw(draw: int) -> Sampler:
+            if not (self.has_new_weather(draw) and prepared.new_adjustment):
+                return own
+            scores = process().draw(preparation.random_key, draw, prepared.weather.months)
+            return RunMembers(self.model, prepared.weather.with_scores(scores), prepared.new_adjustment, months)
+
+        return of_draw

@@ -55,6 +55,7 @@ class Scenario(Published):
     credits: Input[Credits]
     seed: int
     draws: int
+    new_weather: bool
     years: Years
     reference: Years
     horizons: tuple[Years, ...]
@@ -92,6 +93,7 @@ class Scenario(Published):
             credits=licences(scenario_credits(observed, plan)),
             seed=job_.ensemble.seed,
             draws=job_.ensemble.draws,
+            new_weather=job_.ensemble.weather == "new",
             years=job_.years,
             reference=job_.periods.present,
             horizons=job_.horizons,
@@ -140,7 +142,7 @@ class Scenario(Published):
         for item in (run.value for run in self.runs.values()):
             source_id, variant_label = item.run.source_id, item.run.variant_label
             fields, random_key = Input(item.verdict.fields, item.reader), (self.seed, source_id, variant_label)
-            preparations.append(Preparation(model, fields, self.fine_pr, random_key, self.scenario))
+            preparations.append(Preparation(model, fields, self.fine_pr, random_key, self.new_weather, self.scenario))
             driving.append(DrivingRun(source_id, variant_label, item.verdict.reference, item.verdict.slices))
         fitted, temperatures = model.value.temperature, tuple[str, ...]()
         if self.temperature.value:

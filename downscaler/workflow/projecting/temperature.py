@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 from dask.delayed import Delayed
@@ -70,7 +70,11 @@ def _prepare(ensemble: Ensemble, run: int, _prepared: object) -> RunTemperature:
     )
 
 
-def temperature_sampler(ensemble: Ensemble, of_run: RunTemperature) -> TemperatureSampler:
+def temperature_sampler(ensemble: Ensemble, of_run: RunTemperature, run: int, draw: int) -> TemperatureSampler:
+    if ensemble.has_new_weather(draw):
+        of_run = of_run.with_new_weather(
+            ensemble.layout.runs[run].reference, ensemble.preparations[run].random_key, draw
+        )
     return TemperatureSampler(ensemble.model, of_run.months, of_run)
 
 
@@ -83,13 +87,9 @@ def _write_run(ensemble: Ensemble, normal: NDArray, run: int, _arrays: None) -> 
 
 def _write_members(ensemble: Ensemble, of_run: RunTemperature, run: int, draws: range, _drawn: object) -> Chunks:
     """Given the members' precipitation, which is in the store."""
-    layout, sampler, pr = (
-        ensemble.layout,
-        temperature_sampler(ensemble, of_run),
-        ensemble.layout.pr.open(ensemble.folder),
-    )
+    layout, pr = ensemble.layout, ensemble.layout.pr.open(ensemble.folder)
 
-    def drawn(draw: int, rows: slice) -> list[NDArray]:
+    def drawn(sampler: TemperatureSampler, draw: int, rows: slice) -> list[NDArray]:
         axis = layout.months[rows]
         has = np.isin(axis, ensemble.months(run))
         values = layout.sites.from_frame(pr.read((run * layout.draws + draw, rows)))[has]
@@ -98,7 +98,8 @@ def _write_members(ensemble: Ensemble, of_run: RunTemperature, run: int, draws: 
 
     chunks: Chunks = {}
     for draw in draws:
-        chunks |= _write(ensemble, run * layout.draws + draw, (drawn(draw, rows) for rows in layout.pr.stretches))
+        stretches = map(partial(drawn, temperature_sampler(ensemble, of_run, run, draw), draw), layout.pr.stretches)
+        chunks |= _write(ensemble, run * layout.draws + draw, stretches)
     return chunks
 
 

@@ -64,7 +64,7 @@ def search(job_: job.Job, *, strict: bool = True) -> Selection:
     """Each run keeps only the files that the job reads."""
     gcms, needed = gcms_of(job_), needed_variables(job_)
     catalog = open_catalog(gcms.catalog)
-    is_target = job_.temperature or (job_.daily and job_.ensemble.temperature)
+    is_target = job_.temperature or (job_.temperature_is_target and job_.ensemble.temperature)
     optional = [TEMPERATURE] if job_.ensemble.temperature or is_target or job_.daily else []
     if is_target:
         optional += [TASMAX, TASMIN]

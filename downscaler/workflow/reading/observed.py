@@ -26,7 +26,7 @@ def read_observed(job: Job, workplace: Workplace, target: TargetData | None = No
     problems, weather = Problems(), ObservedWeather()
     with problems.collect():
         data = ensure(stage, workplace)
-    if job.daily or job.temperature:
+    if job.temperature_is_target:
         with problems.collect():
             weather = ensure(WeatherReading.of(job, record), workplace)
     problems.raise_any()
