@@ -114,7 +114,7 @@ def fitted_to_totals(z: NDArray, totals: NDArray, usual_amount: NDArray) -> NDAr
     y, wettest = np.maximum(z, 0), z.max(axis=1)
     own = _squares(y)
     wanted = np.sqrt(totals * ((own + usual_amount) / (totals + usual_amount)) ** (1 - _SHIFTED_SHARE))
-    shift = np.where(own < wanted**2, np.maximum(wanted - wettest, 0), 0)
+    shift = np.where(own > 0, 0, wanted - wettest)
     for step in range(_NEWTON_STEPS + 1):
         shift = np.maximum(shift, _LEAST_ROOT - wettest)
         np.maximum(np.add(z, shift[:, None], out=y), 0, out=y)
