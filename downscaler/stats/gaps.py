@@ -24,7 +24,9 @@ def simulated_gaps(scores: NDArray, neighbours: NDArray, rng: np.random.Generato
     for _ in range(_SWEEPS):
         for series, near in others.items():
             mean = filled[near].sum(axis=0) / max(len(near), 1)
-            _redraw(filled[series], missing[series], np.vstack([filled[near], np.roll(mean, 1), np.roll(mean, -1)]).T, rng)
+            _redraw(
+                filled[series], missing[series], np.vstack([filled[near], np.roll(mean, 1), np.roll(mean, -1)]).T, rng
+            )
     return np.ascontiguousarray(filled.T)
 
 

@@ -1,8 +1,10 @@
 """Solving for the change of the stretches under which a run's members have the run's own."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from downscaler.core.bands import stretches_of
 from downscaler.core.calendars import Years, days_in
@@ -17,17 +19,20 @@ from downscaler.model.members import Sampler
 _PILOTS, _SITES, _STEPS = 12, 16, 2
 
 
-def solved_change(model: DayModel, own: WetDayChange, sampler: Sampler, reference: Years) -> WetDayChange:
+def solved_change(
+    model: DayModel, own: WetDayChange, samplers: Callable[[int], Sampler], reference: Years
+) -> WetDayChange:
     """Fitting a changed stretch to its month takes back a part of the change, most of all on the wettest days.
 
     So pilot members are made at a few sites, and their change is measured as the run's was. The mean shortfall in
-    each season's frequency and classes is added, and this is repeated. `sampler` draws the run's months.
+    each season's frequency and classes is added, and this is repeated. `samplers` draw the run's months, by draw.
     """
-    months, sample = sampler.months, model.sample
+    months, sample = samplers(0).months, model.sample
     few = np.arange(len(sample))[:: -(-len(sample) // _SITES)]
     at_sample, at_few = _only_at(model, sample), _only_at(model, sample[few])
     pilots = []
-    for key in (("daily pilot", number) for number in range(_PILOTS)):
+    for number in range(_PILOTS):
+        sampler, key = samplers(number), ("daily pilot", number)
         pr = np.vstack([sampler.draw(key, rows)[:, sample] for rows in stretches_of(months, len(model.sites))])
         chooser = DailyMember(
             DayMaker(at_sample, RunChange(wet_days=own)), months, MonthlyWeather(months, pr).during, key
@@ -51,7 +56,7 @@ def solved_change(model: DayModel, own: WetDayChange, sampler: Sampler, referenc
     return change
 
 
-def _only_at(model: DayModel, sites: np.ndarray) -> DayModel:
+def _only_at(model: DayModel, sites: NDArray) -> DayModel:
     """Precipitation alone. It can choose stretches only if these are the sampled sites."""
     latent, columns = model.latent, model.latent.of_site[sites]
     arrays = {

@@ -91,7 +91,7 @@ def _run_change(ensemble: Ensemble, model: DayModel, change: str, run: int, _pre
     if wet_days:
         slices = ensemble.layout.runs[run].slices
         months = np.concatenate([ensemble.model.months_of(years) for years in slices])
-        wet_days = solved_change(model, wet_days, ensemble.sampler(run, months), reference)
+        wet_days = solved_change(model, wet_days, ensemble.samplers(run, months), reference)
     return RunChange(warming, wet_days, sharpens=change == "warming")
 
 
