@@ -38,6 +38,7 @@ class Variable:
     transform: Literal["none", "log", "warp"] = "none"  # towards a Gaussian; `warp` is the target's Box-Cox
     change: Literal["difference", "ratio"] = "difference"  # how two climates of it compare
     aggregation: Literal["mean", "sum"] = "mean"  # `sum` for water that falls, which files may give as totals
+    possible: tuple[float, float] | None = None  # range of one value; by default twice as wide as `believable`
     of_day: Literal["mean", "max", "min"] = "mean"  # what a day keeps of finer steps
     is_difference: bool = False  # of two temperatures, so that degrees Celsius are kelvins
     rises_as_a_whole: bool = False  # warming lifts the whole field, and its pattern is the weather
@@ -60,8 +61,21 @@ class Variable:
 
 
 _PRECIPITATION_IN_ERA5 = ("tp", "mtpr", "avg_tprate")
-_PRECIPITATION_ELSEWHERE = ("precip", "prcp", "precipitation", "prate", "pre", "rr", "ppt", "rain", "rainfall", "ptot")
+_PRECIPITATION_ELSEWHERE = (
+    "precip",
+    "prcp",
+    "precipitation",
+    "prate",
+    "pre",
+    "rr",
+    "ppt",
+    "rain",
+    "rainfall",
+    "ptot",
+    "precipitationcal",
+)
 _MEAN_TEMPERATURE = ("temp", "tmean", "tavg", "tg", "t_mean", "temp_mean", "mean_temp", "mean_temperature")
+_AIR = (178, 343)  # K; the records are 184 and 330, and models pass the latter
 _GEOPOTENTIAL = ("m2 s-2", GRAVITY)
 VARIABLES = {
     PRECIPITATION: Variable(
@@ -76,7 +90,7 @@ VARIABLES = {
         aggregation="sum",
     ),
     TEMPERATURE: Variable(
-        "surface", "K", ("t2m", "2t", "air", "tmp", *_MEAN_TEMPERATURE), (190, 325), "2m_temperature"
+        "surface", "K", ("t2m", "2t", "air", "tmp", *_MEAN_TEMPERATURE), (190, 325), "2m_temperature", possible=_AIR
     ),
     TASMAX: Variable(
         "diurnal",
@@ -84,6 +98,7 @@ VARIABLES = {
         ("mx2t", "mx2t24", "tmax", "tx", "tmx", "tmmx", "t_max", "t2m_max", "temp_max", "max_temp", "max_temperature"),
         (190, 330),
         "maximum_2m_temperature_since_previous_post_processing",
+        possible=_AIR,
         of_day="max",
     ),
     TASMIN: Variable(
@@ -92,9 +107,12 @@ VARIABLES = {
         ("mn2t", "mn2t24", "tmin", "tn", "tmn", "tmmn", "t_min", "t2m_min", "temp_min", "min_temp", "min_temperature"),
         (185, 320),
         "minimum_2m_temperature_since_previous_post_processing",
+        possible=_AIR,
         of_day="min",
     ),
-    TASRANGE: Variable("diurnal", "K", ("dtr",), (0.1, 30), transform="log", change="ratio", is_difference=True),
+    TASRANGE: Variable(
+        "diurnal", "K", ("dtr",), (0.1, 30), transform="log", change="ratio", possible=(-0.5, 60), is_difference=True
+    ),
     TASSKEW: Variable("diurnal", "1", (), (0.05, 0.95)),  # (tas - tasmin) / tasrange
     # CMIP6's usual monthly table has no dew point.
     "tdps": Variable(
@@ -188,3 +206,11 @@ def believable_range(variable: str, level_hpa: float | None) -> tuple[float, flo
         height = height_of_level(level_hpa)
         return 0.87 * height - 300, 1.07 * height + 150
     return VARIABLES[variable].believable
+
+
+def possible_range(variable: str, level_hpa: float | None) -> tuple[float, float]:
+    """The least and the greatest single value. The most rain depends on the step; terrain may be a sea floor."""
+    entry, (low, high) = VARIABLES[variable], believable_range(variable, level_hpa)
+    if entry.accumulates or entry.kind in ("static", "factor"):
+        return 0 if entry.accumulates else -math.inf, math.inf
+    return entry.possible or (low - (high - low) / 2, high + (high - low) / 2)

@@ -14,6 +14,7 @@ from downscaler.core.variables import PRECIPITATION
 from downscaler.inputs.credits import Credits
 from downscaler.inputs.gridded.request import Request
 from downscaler.inputs.periods import DAY, NotDailyError, every_day
+from downscaler.inputs.quality.summary import Summary
 from downscaler.inputs.sources import read_source
 
 __all__ = ["DailyRecord", "NotDailyError", "read_days"]
@@ -27,6 +28,7 @@ class DailyRecord:
     values: Array  # [day, site], float32 in the variable's units, NaN where missing
     sites: Sites  # the files' own
     credits: Credits = field(compare=False)
+    summary: Summary | None = field(default=None, compare=False)
 
 
 def read_days(
@@ -36,8 +38,8 @@ def read_days(
 
     Raises `AbsentError` if no file holds the variable, and `NotDailyError` if its steps are longer than a day.
     """
-    read = read_source(paths, source, Request.of(source, variable, box, years, DAY))
+    read = read_source(paths, Request.of(source, variable, box, years, DAY))
     rows = every_day(np.unique(DAY.month_of(read.rows)), read.calendar)
     values = np.full((len(rows), len(read.sites)), np.nan, dtype=np.float32)
     values[np.isin(rows, read.rows)] = read.values[np.isin(read.rows, rows)]
-    return DailyRecord(DAY.month_of(rows), values, read.sites, read.credits)
+    return DailyRecord(DAY.month_of(rows), values, read.sites, read.credits, read.summary)

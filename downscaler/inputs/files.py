@@ -32,6 +32,10 @@ def is_table(path: str) -> bool:
     return path.lower().removesuffix(".gz").endswith((".csv", ".tsv", ".txt"))
 
 
+def list_paths(paths: Sequence[str]) -> str:
+    return ", ".join(paths[:2]) + (f" and {len(paths) - 2} more" if len(paths) > 2 else "")
+
+
 def storage_options(path: str) -> dict[str, Any]:
     """Public archives are read anonymously; all else follows fsspec's own configuration."""
     return next((o for bucket, o in _PUBLIC_BUCKETS.items() if path.startswith(bucket)), {})
@@ -55,12 +59,18 @@ def expand(patterns: Sequence[str]) -> list[str]:
             if not matches and is_remote(pattern):
                 matches = fs.glob(path)
             elif not matches:
-                matches = glob.glob(path, recursive=True)  # noqa: PTH207 - the pattern is absolute
+                matches = glob.glob(literal_folders(path), recursive=True)  # noqa: PTH207 - the pattern is absolute
         if not matches:
             raise InputError(f"{pattern}: no such file. Paths in a job are relative to the job's own folder.")
         name = fs.unstrip_protocol if is_remote(pattern) else lambda p: str(Path(p).resolve())
         found += sorted(map(name, matches))
     return list(dict.fromkeys(found))
+
+
+def literal_folders(pattern: str) -> str:
+    """The same glob, in which folders that exist stand for themselves, although one is called `Indus [2024]`."""
+    folder = next(parent for parent in Path(pattern).absolute().parents if parent.is_dir())
+    return str(Path(glob.escape(str(folder)), Path(pattern).absolute().relative_to(folder)))
 
 
 def signature(path: str) -> str:
@@ -109,14 +119,22 @@ def open_datasets(path: str) -> Iterator[list[xr.Dataset]]:
             if start == b"PK\x03\x04":  # the Copernicus store names its zips .nc
                 datasets = [xr.open_dataset(member, **raw) for member in _members(file, path)]
             elif is_remote(path):
-                datasets = [xr.open_dataset(file, **raw)]
+                datasets = _open_netcdf(file, raw)
             else:
                 # netCDF-C reads zeros from a classic file that was cut short; SciPy notices.
                 engine = "scipy" if start in (b"CDF\x01", b"CDF\x02") else "netcdf4"
-                datasets = [xr.open_dataset(inner, engine=engine, **raw)]
+                datasets = _open_netcdf(inner, raw | {"engine": engine})
         for dataset in datasets:
             stack.callback(dataset.close)
         yield datasets
+
+
+def _open_netcdf(source: Any, options: dict[str, Any]) -> list[xr.Dataset]:
+    """IMERG keeps its variables in a group."""
+    root = xr.open_dataset(source, **options)
+    if root.data_vars or options.get("engine") == "scipy":
+        return [root]
+    return [*xr.open_groups(source, **options).values(), root]
 
 
 def _members(file: IO[bytes], path: str) -> list[io.BytesIO]:

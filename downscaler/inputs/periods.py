@@ -3,15 +3,17 @@
 from dataclasses import dataclass
 from typing import Any
 
-import cftime
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
-from downscaler.core.calendars import calendar_month, label, year_of
+from downscaler.core.calendars import label
 from downscaler.core.errors import InputError
+from downscaler.inputs.stamps import month_lengths
 
 LEAST_SHARE = 0.9  # a month or day with less of its length covered by values is missing
 MOST_VALUES = 10**9  # in one field, after cutting and averaging
+EXTREMES: dict[str, np.ufunc] = {"max": np.fmax, "min": np.fmin}
 
 
 class NotDailyError(InputError):
@@ -36,30 +38,38 @@ class Period:
 MONTH, DAY = Period("month", 1), Period("day", 31)
 
 
-def month_lengths(months: NDArray, calendar: str) -> NDArray[np.int64]:
-    """In days of a CF calendar."""
-    firsts = (cftime.datetime(year_of(month), calendar_month(month) + 1, 1, calendar=calendar) for month in months)
-    return np.array([first.daysinmonth for first in firsts], dtype=np.int64)
-
-
 def every_day(months: NDArray, calendar: str) -> NDArray[np.int64]:
     """The rows of all the days of these months."""
     days = np.arange(DAY.rows_in_month)
     return (DAY.rows_in_month * months[:, None] + days)[days < month_lengths(months, calendar)[:, None]]
 
 
-def months_from_days(rows: NDArray, values: NDArray, calendar: str) -> tuple[NDArray, NDArray]:
-    """Ascending days [day, ...] to the months and their means [month, ...]. A month with too few days is NaN."""
+def weighted_means(weights: sparse.csr_array, values: NDArray) -> tuple[NDArray, NDArray]:
+    """[row, step] and [step, place] to [row, place]: Σ w x / Σ w over the values that there are, and that Σ w."""
+    total = weights @ values
+    covered = np.broadcast_to(weights.sum(axis=1)[:, None], total.shape)
+    if np.isnan(total).any():
+        valid = ~np.isnan(values)
+        total, covered = weights @ np.where(valid, values, 0), weights @ valid.astype(weights.dtype)
+    return total / np.where(covered > 0, covered, np.nan), covered
+
+
+def drop_short(means: NDArray, share: NDArray) -> NDArray[np.bool_]:
+    """In place, NaN where too little of the period has values. It returns where values were lost."""
+    short = share < LEAST_SHARE - 1e-6
+    means[short] = np.nan
+    return short & (share > 0)
+
+
+def months_from_days(rows: NDArray, values: NDArray, calendar: str) -> tuple[NDArray, NDArray, NDArray]:
+    """Ascending days [day, site] to the months, their means [month, site], and where those had too few days."""
     months, starts = np.unique(DAY.month_of(rows), return_index=True)
-    valid = np.isfinite(values)
-    count = np.add.reduceat(valid, starts, dtype=np.int32)
-    total = np.add.reduceat(np.where(valid, values, 0), starts, dtype=np.float64)
-    return months, whole(total / np.maximum(count, 1), (count.T / month_lengths(months, calendar)).T)
-
-
-def whole(means: NDArray, share: NDArray | None) -> NDArray:
-    """NaN where too little of the period has values."""
-    return means if share is None else np.where(share >= LEAST_SHARE, means, np.nan)
+    ones = sparse.csr_array(
+        (np.ones(len(rows), values.dtype), np.arange(len(rows)), np.r_[starts, len(rows)]),
+        shape=(len(months), len(rows)),
+    )
+    means, days = weighted_means(ones, values)
+    return months, means, drop_short(means, days / month_lengths(months, calendar)[:, None])
 
 
 def require_room(rows: int, places: int, period: Period, where: str) -> None:

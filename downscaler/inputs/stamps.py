@@ -1,9 +1,9 @@
-"""Time stamps of any calendar and step, and how they become months."""
+"""Time stamps in any calendar, as days since 1970 and as months."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
-from functools import cached_property
+from functools import cache, cached_property
 
 import cftime
 import numpy as np
@@ -11,150 +11,142 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from downscaler.core.calendars import days_in, first_days, label, month_at, month_of
+from downscaler.core.calendars import label, month_at, year_of
 from downscaler.core.errors import InputError
-from downscaler.inputs.periods import DAY, Period
 
 TIME_NAMES = ("time", "valid_time", "date", "t")
-EXTREMES: dict[str, np.ufunc] = {"max": np.fmax, "min": np.fmin}
-_EPOCH = "1970-01-01"
-_DAY = np.timedelta64(1, "D")
-_LONGEST_MONTH = 31.0  # days
+_DAYS = "days since 1970-01-01"
+_SECONDS_IN_DAY = 86400
+_TIME_ZONE = re.compile(r"(?<=:\d\d)(\.\d+)?\s*(UTC)?\s*[+-]\d\d?(:?\d\d)?$")
 
 
 @dataclass(frozen=True)
 class Stamps:
-    """Where each step of a source lies. Days are those of the source's own calendar."""
+    """The times that a file gives. Days are those of its own calendar."""
 
-    months: NDArray[np.int64]  # [step]
     days: NDArray[np.float64]  # [step], since 1970
-    days_into_month: NDArray[np.float64]  # [step]; with `months`, it tells a date in any calendar
-    days_in_month: NDArray[np.float64]  # [step]
     calendar: str = "proleptic_gregorian"
-    known_step: float | None = None  # days; for a file of a single step
+    bounds: NDArray[np.float64] | None = None  # [step, 2], since 1970
+    lost_bounds: bool = False  # the file names bounds that it does not hold
 
     @classmethod
     def of_dates(cls, dates: NDArray[np.datetime64]) -> "Stamps":
-        months = month_of(dates)
-        days = (dates - np.datetime64(_EPOCH)) / _DAY
-        return cls(months, days, (dates - first_days(months)) / _DAY, days_in(months))
+        return cls((dates - np.datetime64("1970-01-01")) / np.timedelta64(1, "D"))
 
     @classmethod
     def of_numbers(cls, numbers: NDArray, units: str, calendar: str) -> "Stamps":
-        """From a CF time axis."""
-        dates = cftime.num2date(numbers, units, calendar)
-        months = np.array([month_at(date.year, date.month) for date in dates], dtype=np.int64)
-        _, firsts, of_step = np.unique(months, return_index=True, return_inverse=True)
-        starts = np.array([date.replace(day=1, hour=0, minute=0, second=0, microsecond=0) for date in dates[firsts]])
-        lengths = np.array([start.daysinmonth for start in starts], dtype=float)
-        epoch = cftime.num2date(0, f"days since {_EPOCH}", calendar)
-        days, start_days = (((some - epoch) / timedelta(days=1)).astype(float) for some in (dates, starts))
-        return cls(months, days, days - start_days[of_step], lengths[of_step], calendar)
+        """From a CF time axis. It is linear, so that two of its dates give all."""
+        first = np.floor(numbers.flat[0])
+        origin, next_one = cftime.num2date([first, first + 1], units, calendar)
+        days = cftime.date2num(origin, _DAYS, calendar) + (numbers - first) * ((next_one - origin) / timedelta(days=1))
+        return cls(np.round(days.astype(float) * _SECONDS_IN_DAY) / _SECONDS_IN_DAY, calendar)
+
+    def at(self, steps: NDArray) -> "Stamps":
+        return replace(self, days=self.days[steps], bounds=None if self.bounds is None else self.bounds[steps])
+
+    def moved_to(self, days: NDArray) -> "Stamps":
+        return Stamps(days, self.calendar)
 
     @cached_property
-    def step_days(self) -> float:
-        return self.known_step or typical_step(self.days)
+    def centred(self) -> "Stamps":
+        """In the middle of their bounds, where they have any."""
+        return self if self.bounds is None else self.moved_to(self.bounds.mean(axis=1))
 
     @property
-    def is_monthly(self) -> bool:
-        return is_monthly(self.step_days)
+    def months(self) -> NDArray[np.int64]:
+        return self._in_months[0]
 
     @property
-    def steps_in_month(self) -> NDArray[np.float64]:
-        return np.maximum(np.round(self.days_in_month / self.step_days), 1)
+    def days_into_month(self) -> NDArray[np.float64]:
+        return self._in_months[1]
 
-    def check(self, where: str) -> None:
-        """Refuse repeated stamps, and steps that do not divide into months."""
-        keys = self.months if self.is_monthly else self.days
-        repeated = pd.Index(keys).duplicated()
-        if repeated.any():
-            raise repeated_step(self.months[repeated][0], where)
-        if not (self.is_monthly or self.step_days <= 1.01 or round(self.step_days) in (5, 10)):
-            raise InputError(
-                f"{where}: steps of {self.step_days:g} days do not divide into months. "
-                "Supply monthly, ten-day, five-day, daily or finer values."
-            )
+    @property
+    def days_in_month(self) -> NDArray[np.float64]:
+        return self._in_months[2]
 
-    def rows(self, period: Period) -> NDArray[np.int64]:
-        """[step]: the month or day that each lies in."""
-        days = np.floor(self.days_into_month + 1e-6).astype(np.int64) if period == DAY else 0
-        return period.rows_in_month * self.months + days
+    @property
+    def hours(self) -> NDArray[np.float64]:
+        """The time of day, to the minute."""
+        return np.round(self.days * 1440) % 1440 / 60
 
-    def average(
-        self, values: NDArray, steps: NDArray, period: Period, of_day: str = "mean"
-    ) -> tuple[NDArray, NDArray, NDArray | None]:
-        """The rows and means of `values`, which are these `steps`.
+    @cached_property
+    def _in_months(self) -> tuple[NDArray, NDArray, NDArray]:
+        year_length = {"360_day": 360, "noleap": 365, "365_day": 365, "all_leap": 366, "366_day": 366}
+        years = 1970 + self.days / year_length.get(self.calendar, 365.25)
+        months, starts = _months_around(years, self.calendar)
+        place = np.searchsorted(starts, self.days, side="right") - 1
+        return months[place], self.days - starts[place], np.diff(starts)[place]
 
-        [step, ...] becomes [row, ...]. For steps finer than the period, a mean is over the steps that
-        have values, and zero if none has. The third result is then their share of the period's steps.
-        """
-        own = self.rows(period)[steps]
-        if (np.diff(own) < 0).any():
-            order = np.argsort(own, kind="stable")
-            values, steps, own = values[order], steps[order], own[order]
-        rows, starts = np.unique(own, return_index=True)
-        if self.is_monthly or (period == DAY and self.step_days > 0.99 and len(rows) == len(own)):
-            return rows, values, None
-        valid = np.isfinite(values)
-        count = np.add.reduceat(valid, starts, dtype=np.int32)
-        share = (count.T / (round(1 / self.step_days) if period == DAY else self.steps_in_month[steps][starts])).T
-        if period == DAY and of_day != "mean":
-            return rows, EXTREMES[of_day].reduceat(values, starts), share
-        return rows, np.add.reduceat(np.where(valid, values, 0), starts, dtype=np.float64) / np.maximum(count, 1), share
+
+def month_lengths(months: NDArray, calendar: str) -> NDArray[np.float64]:
+    """In days of a CF calendar."""
+    known, starts = _months_around(year_of(months), calendar)
+    return np.diff(starts)[months - known[0]]
+
+
+def _months_around(years: NDArray, calendar: str) -> tuple[NDArray, NDArray]:
+    """By half centuries, so that the files of a record share their tables."""
+    first, last = int(years.min(initial=1970) - 1) // 50 * 50, int(years.max(initial=1970) + 1) // 50 * 50 + 50
+    return _month_starts(calendar, max(first, 1), last)
+
+
+@cache
+def _month_starts(calendar: str, first_year: int, last_year: int) -> tuple[NDArray, NDArray]:
+    """The months of these years, and their first moments in days since 1970."""
+    years = range(first_year, last_year + 1)
+    firsts = [cftime.datetime(year, number, 1, calendar=calendar) for year in years for number in range(1, 13)]
+    return month_at(first_year) + np.arange(len(firsts)), cftime.date2num(firsts, _DAYS, calendar).astype(float)
 
 
 def repeated_step(month: int, where: str) -> InputError:
     return InputError(f"{where}: the time axis repeats itself in {label(month)}. Remove the repeated steps.")
 
 
-def typical_step(days: NDArray) -> float:
-    """The median gap between distinct stamps, in days. A lone stamp stands for a month."""
-    steps = np.diff(np.unique(days))
-    return float(np.median(steps)) if len(steps) else _LONGEST_MONTH
-
-
-def is_monthly(step_days: float) -> bool:
-    """Whether steps of this length are months, of which the shortest has 28 days."""
-    return step_days > 27
-
-
 def time_dimension(array: xr.DataArray) -> str | None:
     for name in map(str, array.dims):
         attrs = array.coords.variables[name].attrs if name in array.coords else {}
-        if name.lower() in TIME_NAMES or " since " in str(attrs.get("units", "")):
+        if name.lower() in TIME_NAMES or attrs.get("axis") == "T" or " since " in str(attrs.get("units", "")):
             return name
     return None
 
 
-def read_stamps(dataset: xr.Dataset, name: str, *, ends_step: bool, where: str) -> Stamps:
-    """Decode a raw time axis, from its bounds where it has them.
-
-    `ends_step` says that a stamp finer than daily closes its step, as in ERA5's accumulations.
-    """
+def read_stamps(dataset: xr.Dataset, name: str, where: str) -> Stamps:
+    """Decode a raw time axis and its bounds."""
     axis = dataset.variables[name] if name in dataset.variables else dataset[name].variable
-    numbers, units = axis.values, str(axis.attrs.get("units", ""))
-    calendar = str(axis.attrs.get("calendar", "standard")).lower()
+    units, calendar = str(axis.attrs.get("units", "")), str(axis.attrs.get("calendar", "standard")).lower()
     bounds = dataset.variables.get(axis.attrs.get("bounds", ""))
-    if bounds is not None:
-        units = str(bounds.attrs.get("units", units))
-        numbers = bounds.transpose(*axis.dims, ...).values.astype(float).mean(axis=1)
+    if not axis.size:
+        raise InputError(f"{where}: the time axis is empty. Replace the file.")
     try:
-        if origin := re.match(r"months since (\d+)-(\d+)", units):
-            first = np.datetime64(f"{int(origin[1]):04d}-{int(origin[2]):02d}")
-            return Stamps.of_dates(first + np.floor(numbers).astype(int))
-        if " since " not in units:
-            return Stamps.of_dates(pd.to_datetime(numbers.astype(str), format="%Y%m%d").values)
-        stamps = Stamps.of_numbers(numbers, units, calendar)
-        if ends_step and bounds is None and stamps.step_days < 0.99:
-            half_step = np.diff(np.unique(numbers)).min() / 2
-            stamps = Stamps.of_numbers(numbers - half_step, units, calendar)
+        stamps = _decoded(np.atleast_1d(axis.values), units, calendar)
+        if bounds is None:
+            return replace(stamps, lost_bounds="bounds" in axis.attrs and not units.startswith("months"))
+        numbers = bounds.transpose(*axis.dims, ...).values.ravel()
+        edges = _decoded(numbers, str(bounds.attrs.get("units", units)), calendar).days.reshape(-1, 2)
     except (ValueError, TypeError, OverflowError) as error:
         raise InputError(
             f"{where}: the time axis '{name}' (units '{units}') cannot be read as dates. "
             "Give it CF units such as 'days since 1850-01-01'."
         ) from error
-    if bounds is not None:
-        first_step = Stamps.of_numbers(bounds.transpose(*axis.dims, ...).values[0], units, calendar)
-        if np.ptp(first_step.days) > 35:
-            raise InputError(f"{where}: each step spans more than a month. Supply monthly values.")
-    return stamps
+    if np.ptp(edges[0]) > 35:
+        raise InputError(f"{where}: each step spans more than a month. Supply monthly values.")
+    return replace(stamps, bounds=np.sort(edges, axis=1))
+
+
+def _decoded(numbers: NDArray, units: str, calendar: str) -> Stamps:
+    if numbers.dtype.kind == "f" and not (np.abs(numbers) < 1e30).all():
+        raise ValueError("a time is missing")
+    if origin := re.match(r"months since (\d+)-(\d+)", units):
+        first = np.datetime64(f"{int(origin[1]):04d}-{int(origin[2]):02d}")
+        return Stamps.of_dates(first + np.floor(numbers).astype(int))
+    if " as %Y%m" in units:  # CDO's absolute time
+        digits = np.floor(numbers).astype(int) if "%d" in units else 100 * np.floor(numbers).astype(int) + 1
+        dates = [cftime.datetime(day // 10000, day // 100 % 100, day % 100, calendar=calendar) for day in digits]
+        return Stamps.of_numbers(cftime.date2num(dates, _DAYS, calendar) + numbers % 1, _DAYS, calendar)
+    if " since " not in units:
+        return Stamps.of_dates(pd.to_datetime(numbers.astype(str), format="%Y%m%d").values)
+    in_utc = Stamps.of_numbers(numbers, units, calendar)
+    if not _TIME_ZONE.search(units) or not in_utc.hours.any():
+        return in_utc
+    # A month that opens at midnight in +05:00 would otherwise open in the month before.
+    return Stamps.of_numbers(numbers, _TIME_ZONE.sub("", units), calendar)

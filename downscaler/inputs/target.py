@@ -20,6 +20,7 @@ from downscaler.inputs.files import expand
 from downscaler.inputs.gridded.fields import list_paths
 from downscaler.inputs.gridded.request import Request
 from downscaler.inputs.periods import MONTH
+from downscaler.inputs.quality.summary import Summary
 from downscaler.inputs.sources import read_source
 
 MOST_SITES = 200_000
@@ -34,6 +35,7 @@ class Record:
     sites: Sites
     credits: Credits = dataclasses.field(compare=False)
     left_out: int = 0  # sites with some values, but too few
+    summary: Summary | None = dataclasses.field(default=None, compare=False)
 
     def during(self, keep: NDArray[np.bool_]) -> "Record":
         return replace(self, months=self.months[keep], values=self.values[keep])
@@ -72,9 +74,13 @@ def read_target(target: job.Target, region: job.Region, periods: job.Periods) ->
             f"{where}: the mean precipitation is {np.nanmean(values):.2g} mm/day, less than in any "
             "desert. The stated units are wrong: set `units:` under `target:`."
         )
-    sites = sites.subset(keep)
-    left_out = int((valid.any(axis=0) & ~keep).sum())
-    record = Record(record.months, values, _trimmed(sites) if box else sites, record.credits, left_out)
+    too_short, summary = valid.any(axis=0) & ~keep, record.summary
+    if summary and sites.are_gauges:
+        outside = set(sites.subset(~inside).names)
+        summary = summary.of_gauges(summary.gauges.keys() - outside)
+        summary = summary.leaving_out("with too few values in the training years", sites.subset(inside & ~keep).names)
+    sites = _trimmed(sites.subset(keep)) if box else sites.subset(keep)
+    record = Record(record.months, values, sites, record.credits, int(too_short.sum()), summary)
     return record.during(np.isfinite(values).any(axis=1))
 
 
@@ -82,8 +88,8 @@ def read_record(
     paths: Sequence[str], source: job.Source, box: Extent | None, years: Years | None, variable: str = PRECIPITATION
 ) -> Record:
     """Monthly means at the files' own sites. Raises `AbsentError` if no file holds the variable."""
-    read = read_source(paths, source, Request.of(source, variable, box, years, MONTH))
-    return Record(read.rows, read.values, read.sites, read.credits)
+    read = read_source(paths, Request.of(source, variable, box, years, MONTH))
+    return Record(read.rows, read.values, read.sites, read.credits, summary=read.summary)
 
 
 def _least_years(valid: NDArray[np.bool_], months: NDArray, train: Years) -> NDArray:

@@ -2,11 +2,15 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from downscaler.core.geometry import Extent
 from downscaler.job.box import Box
 from downscaler.job.section import Count, Names, Scenario, Scenarios, Section, Years
+
+Codes = Annotated[
+    tuple[float | str, ...], BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+]
 
 
 class Correction(Section):
@@ -34,6 +38,15 @@ class Source(Section):
     """For gauges: a CSV of their ids and positions."""
     crs: str | None = None
     """The coordinate system of projected positions, such as `EPSG:32642`."""
+    missing: Codes | None = None
+    """Numbers or words that mark a missing value, besides those that cannot be real."""
+    trace: Codes | None = None
+    """Numbers or words that mark a trace of precipitation, which is read as zero, besides `T` and `trace`."""
+    totals: Literal["per-step", "since-midnight"] | None = None
+    """Whether precipitation is each step's own, or a running total as in ERA5-Land. By default the values tell."""
+    stamps: Literal["start", "end"] | None = None
+    """Whether a time stamp opens or closes its step, where a file has no bounds. `end` moves values stamped at
+    midnight into the day or month before."""
 
 
 class Target(Source):

@@ -129,5 +129,9 @@ def test_real_stations(shared, file, gauges):
     for variable, offset in (("pr", 0), ("tasmax", 273.15)):
         record = days([path], variable)
         expected = xr.load_dataset(path)[variable].sel(station=list(record.sites.names))
-        np.testing.assert_allclose(record.values, expected + offset, rtol=1e-6)
+        kept = np.isfinite(record.values)
+        np.testing.assert_allclose(record.values[kept], expected.values[kept] + offset, rtol=1e-6)
+        lost = sum(n for gauge in record.summary.gauges.values() for n in gauge.missing.values())
+        assert kept.sum() + lost == expected.count()
+        assert variable == "tasmax" or lost == 0  # the wettest days and the driest years are rain
     assert len(months([path]).sites) == gauges

@@ -108,7 +108,11 @@ def test_missing_values(tmp_path, code):
         ("date,007\n2000-01,\n", {}, "no whole month"),
         (WIDE.assign(note="").to_csv(index=False).replace(",\n2001", ',"dry\n2001', 1), {}, "line 13.*never closed"),
         ("date,007", {}, "no rows below the header"),
-        (CLEAN.replace(f",{TOTALS[2, 1]}\n", ",90000\n"), {}, "site B: a monthly mean"),
+        (
+            CLEAN.replace(f",{TOTALS[2, 1]}\n", ",90000\n"),
+            {},
+            "90000 at B in 2000-03 is 2903 mm/day, which is impossible",
+        ),
         ("1,2\n3,4\n", {}, "no header row"),
     ],
 )
@@ -187,3 +191,39 @@ def test_an_index_file(tmp_path):
     (tmp_path / "a.data").write_text(f"2000 2001\n2000 1{row}\n")
     with pytest.raises(InputError, match="not a whole NOAA PSL"):
         read_index(str(tmp_path / "a.data"))
+
+
+def test_a_point_beside_decimal_commas_marks_thousands(tmp_path):
+    stations = "station;lat;lon;elevation\n007;35,92;74,33;1.460\nB;34,1;72,5;950\n"
+    assert read(tmp_path, CLEAN, stations).sites.elevation.tolist() == [1460, 950]
+    assert read(tmp_path, CLEAN, stations.replace("1.460", "1460.5")).sites.elevation.tolist() == [1460.5, 950]
+
+
+@pytest.mark.parametrize("keep_blank_rows", [False, True])
+def test_two_spellings_at_one_place_are_one_gauge(tmp_path, keep_blank_rows):
+    rows = pd.DataFrame({"date": DATES, "lat": 35.92, "lon": 74.33, "precip": TOTALS[:, 0]})
+    early = rows.assign(station="GILGIT", precip=rows["precip"].where(DATES.year == 2000))
+    late = rows.assign(station="Gilgit", precip=rows["precip"].where(DATES.year == 2001))
+    both = pd.concat([early, late])
+    record = read(tmp_path, (both if keep_blank_rows else both.dropna()).to_csv(index=False), None)
+    assert record.sites.names == ("GILGIT",)
+    np.testing.assert_allclose(record.values[:, 0], TOTALS[:, 0] / days_in(MONTHS))
+
+
+def test_a_file_for_each_gauge(tmp_path):
+    files = {"rain_7": WIDE[["date", "007"]], "b": WIDE[["date", "B"]]}
+    files = {name: table.set_axis(["date", "precip"], axis=1) for name, table in files.items()}
+    np.testing.assert_allclose(read_all(tmp_path, "mm", **files).values, TOTALS / days_in(MONTHS)[:, None])
+    with pytest.raises(InputError, match=r"other\.csv: it is not known which gauge"):
+        read_all(tmp_path, "mm", other=files["b"])
+
+
+@pytest.mark.parametrize("row", ["", "Kotli,,\n", "Kotli,-999,-999\n"])
+def test_a_gauge_with_no_position_is_left_out_and_named(tmp_path, row):
+    record = read(tmp_path, WIDE.assign(Kotli=1).to_csv(index=False), STATIONS + row)
+    assert (record.sites.names, record.summary.left_out) == (("007", "B"), {"with no position": ("Kotli",)})
+
+
+def test_a_month_that_is_split_between_tables_is_whole(tmp_path):
+    days = pd.DataFrame({"date": pd.date_range("2000-01-01", "2000-01-31"), "007": np.arange(31), "B": 1})
+    np.testing.assert_allclose(read_all(tmp_path, "mm", early=days[:12], late=days[12:]).values, [[15, 1]])

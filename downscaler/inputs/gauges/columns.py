@@ -9,7 +9,7 @@ from downscaler.core.words import suggest
 from downscaler.inputs.gauges.headings import key_of, units_of
 from downscaler.inputs.gauges.tables import Table
 from downscaler.inputs.gridded.request import Request
-from downscaler.inputs.units import is_temperature
+from downscaler.inputs.units import size_in
 
 # The extremes come before the mean, since `temp_max` has `temp` in it.
 _KEYS = {variable: tuple(sorted(names_of(variable))) for variable in (*of_kind("diurnal"), TEMPERATURE, PRECIPITATION)}
@@ -39,7 +39,7 @@ def holds_variable(path: str, units: str | None, request: Request) -> bool:
     """For values with no heading of their own: by the job's `name`, the units and the file's name."""
     wanted = request.hours_of or request.variable
     named = _variable_in(request.name or "") or _variable_in(PurePath(path).name)
-    if units and is_temperature(units):
+    if units and size_in(units, "K"):
         return wanted == (named if named not in (None, PRECIPITATION) else TEMPERATURE)
     return wanted == (PRECIPITATION if units or not named else named)
 

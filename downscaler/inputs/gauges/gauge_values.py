@@ -11,7 +11,7 @@ from downscaler.inputs.gauges import stations
 from downscaler.inputs.gauges.dates import MONTH_NUMBERS
 from downscaler.inputs.gauges.headings import STATION_KEYS, TIME_KEYS, YEAR_KEYS, gauge_of, key_of
 from downscaler.inputs.gauges.table_files import read_table
-from downscaler.inputs.units import mask_missing_codes
+from downscaler.inputs.quality.values import mask_missing_codes
 
 
 def read_column(path: str, name: str, crs: str | None) -> tuple[Sites, np.ndarray]:

@@ -1,7 +1,7 @@
 """One table of gauges, whatever its layout, as a list of readings."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from downscaler import job
 from downscaler.core.calendars import month_of
-from downscaler.core.errors import InputError
 from downscaler.inputs.gauges import stations
 from downscaler.inputs.gauges.blocks import Block, Gauges
 from downscaler.inputs.gauges.columns import VALUE_KEYS, holds_variable, value_column
@@ -70,9 +69,7 @@ def _renumbered(codes: NDArray) -> tuple[NDArray, NDArray]:
     return np.flatnonzero(used), codes if used.all() else (used.cumsum() - 1)[codes]
 
 
-def read_gauge_table(
-    path: str, source: job.Source, request: Request, known: stations.Stations | None
-) -> Gauges | list[str]:
+def read_gauge_table(path: str, request: Request, known: stations.Stations | None) -> Gauges | list[str]:
     """The table's gauges, or its headings if it does not hold the wanted variable."""
     table = _months_as_rows(read_table(path, TIME_KEYS + _PLACE_KEYS + VALUE_KEYS))
     station = table.find(STATION_KEYS)
@@ -85,22 +82,34 @@ def read_gauge_table(
             return ["a column for each gauge, of another variable"]
     elif heading := value_column(table, others, request):
         columns, ids = [heading], [] if known is None else known.ids()
-        if not is_long and len(ids) > 1:
-            raise InputError(f"{path}: it is not known which gauge this is. Add a column 'station'.")
+        if not is_long and known and len(ids) > 1:
+            ids = [known.named_in(path)]
     else:
         return others
     date, dates = read_dates(table)
     if is_long or known is None:
-        site, positions = _sites_of_rows(table, station, axes, source, known)
+        site, positions = _sites_of_rows(table, station, axes, request.declared, known)
     else:
         positions = known.locate(ids, path)
         site, date = np.repeat(np.arange(len(ids)), len(date)), np.tile(date, len(ids))
     # Two spellings can mean one site.
     site, positions = pd.factorize(positions.index)[0].take(site), positions[~positions.index.duplicated()]
-    readings = Readings(dates, positions, date, site, table.numbers(columns).T.ravel())
+    readings = Readings(
+        dates,
+        positions,
+        date,
+        site,
+        table.numbers(
+            columns, blanks=_words(request.declared.missing), traces=_words(request.declared.trace)
+        ).T.ravel(),
+    )
     names = positions.index.to_numpy()
     blocks = [Block(Stamps.of_dates(on), names[at], values) for on, at, values in readings.by_shared_dates(path)]
-    return Gauges(path, key_of(columns[0]), request.units or _shared_units(columns), blocks, positions)
+    return Gauges(path, key_of(columns[0]), {"units": _shared_units(columns)}, blocks, positions)
+
+
+def _words(codes: tuple[float | str, ...] | None) -> set[str]:
+    return {code.strip().lower() for code in codes or () if isinstance(code, str)}
 
 
 def _shared_units(headings: list[str]) -> str | None:
@@ -119,7 +128,7 @@ def _months_as_rows(table: Table) -> Table:
         keys.append_column("month", pa.repeat(key_of(month), len(table.lines))).append_column(value, table.cells[month])
         for month in months
     )
-    return Table(table.path, pa.concat_tables(parts), np.tile(table.lines, len(months)))
+    return replace(table, cells=pa.concat_tables(parts), lines=np.tile(table.lines, len(months)))
 
 
 def _sites_of_rows(

@@ -18,38 +18,34 @@ from downscaler.inputs.gridded.fields import GaugesError, names_in
 from downscaler.inputs.gridded.request import Request
 from downscaler.inputs.gridded.space import holds_gauges
 from downscaler.inputs.stamps import TIME_NAMES, read_stamps
-from downscaler.inputs.units import is_ecmwf
 
 _STANDARD_HEIGHTS = ("surface_altitude", "altitude", "height_above_mean_sea_level")
 
 
-def read_station_file(path: str, source: job.Source, request: Request, known: Stations | None) -> Gauges | list[str]:
+def read_station_file(path: str, request: Request, known: Stations | None) -> Gauges | list[str]:
     """The file's gauges, or the names of its variables if the wanted one is not among them."""
     with open_datasets(path) as datasets:
         for dataset in datasets:
             if name := request.name_among(names_in(dataset)):
-                return _gauges(dataset, name, path, source, request, known)
+                return _gauges(dataset, name, path, request, known)
         return [name for dataset in datasets for name in names_in(dataset)]
 
 
-def _gauges(
-    dataset: xr.Dataset, name: str, path: str, source: job.Source, request: Request, known: Stations | None
-) -> Gauges:
+def _gauges(dataset: xr.Dataset, name: str, path: str, request: Request, known: Stations | None) -> Gauges:
     where, array = f"{path}, variable '{name}'", dataset[name]
     if not holds_gauges(dataset, array):
         raise GaugesError(f"{where}: is a grid, and other files hold gauges. Name only one kind in `paths`.")
     time = _time_name(dataset, array, where)
-    positions, station = _positions(dataset, array, time, source, known, where)
+    positions, station = _positions(dataset, array, time, request.declared, known, where)
     others = [dim for dim in array.dims if dim != station and dim not in dataset[time].dims]
     if any(array.sizes[dim] > 1 for dim in others):
         raise InputError(f"{where}: of the axes {others} it is not known which entry is meant. Save only one.")
     array = array.squeeze(others)
-    units = request.units or array.attrs.get("units")
     blocks = []
     for axes, sites, values in _by_time_axis(dataset, array, time, station):
-        stamps = read_stamps(axes, time, ends_step=is_ecmwf(name, units or ""), where=where)
+        stamps = read_stamps(axes, time, where)
         blocks.append(Block(stamps, positions.index.to_numpy()[sites], values))
-    return Gauges(path, name, units, blocks, positions, credit_of(dataset))
+    return Gauges(path, name, array.attrs, blocks, positions, credit_of(dataset))
 
 
 def _time_name(dataset: xr.Dataset, array: xr.DataArray, where: str) -> str:

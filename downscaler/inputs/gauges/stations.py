@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import PurePath
 
 import numpy as np
 import pandas as pd
@@ -71,6 +73,19 @@ def one_position_each(positions: pd.DataFrame, path: str) -> pd.DataFrame:
     return distinct
 
 
+def merged(tables: Sequence[pd.DataFrame], path: str) -> tuple[pd.DataFrame, dict[str, str]]:
+    """The gauges that have a position, in order of name, and the name that each spelling stands for.
+
+    GILGIT and Gilgit, or 007 and 7, are one gauge if they are at one place.
+    """
+    places = pd.concat(tables).rename_axis("station").reset_index().dropna(subset=["lat", "lon"])
+    same = [places["station"].map(_plain), places["lat"].round(4), places["lon"].round(4)]
+    first = places.groupby(same)[["station", "lat", "lon"]].transform("first")
+    return one_position_each(places.assign(**first), path).sort_index(), dict(
+        zip(places["station"], first["station"], strict=True)
+    )
+
+
 @dataclass(frozen=True)
 class Stations:
     """A table may have a code and a name for each gauge, and a series may use either."""
@@ -90,28 +105,52 @@ class Stations:
     def ids(self, heading: str | None = None) -> list[str]:
         return list(self.table.text(heading or self.id_headings[0]))
 
+    def named_in(self, path: str) -> str:
+        """The gauge that a file is named for, as in Gilgit.csv or rain_007_daily.csv."""
+        stem = _plain(PurePath(path.removesuffix(".gz")).stem)
+        spellings = {name: _plain(name) for heading in self.id_headings for name in self.ids(heading)}
+        found = [name for name, plain in spellings.items() if plain and f" {plain} " in f" {stem} "]
+        # Of Dir and Lower Dir, the longer is meant.
+        found = [name for name in found if not any(spellings[name] in spellings[o] != spellings[name] for o in found)]
+        found = [name for name in found if spellings[name] == stem] or found
+        rows = {row for heading in self.id_headings for row, name in enumerate(self.ids(heading)) if name in found}
+        if len(rows) != 1:
+            raise InputError(
+                f"{path}: it is not known which gauge of {self.table.path} this is. Name the file for its gauge, "
+                "or add a column 'station'."
+            )
+        return found[0]
+
     def locate(self, ids: Sequence[str], series_path: str) -> pd.DataFrame:
-        """The positions of these gauges, indexed by their ids as this table spells them."""
+        """The positions of these gauges, indexed by their ids as this table spells them.
+
+        A few that it lacks get NaN. Half of them, or one that looks misspelled, is a mistake.
+        """
         matches = {heading: _matches(ids, self.ids(heading)) for heading in self.id_headings}
         heading = min(matches, key=lambda heading: matches[heading].count(None))
         unknown = [name for name, match in zip(ids, matches[heading], strict=True) if match is None]
-        if unknown:
+        unused = set(self.ids(heading)) - set(matches[heading])
+        misspelled = [name for name in unknown if not name.isdigit() and get_close_matches(name, unused, cutoff=0.85)]
+        if misspelled or 2 * len(unknown) >= len(ids):
             raise InputError(
-                f"{series_path}: there is no position for {counted(len(unknown), 'gauge')}, such as '{unknown[0]}', in "
-                f"{self.table.path}. Add it there, or remove it here."
+                f"{series_path}: there is no position for {counted(len(unknown), 'gauge')}, such as "
+                f"'{(misspelled or unknown)[0]}', in {self.table.path}. Add it there, or remove it here."
             )
         positions = self.positions.assign(station=self.ids(heading))
         used = positions[positions["station"].isin(matches[heading])]
-        return one_position_each(used, self.table.path).loc[matches[heading]]
+        return one_position_each(used, self.table.path).reindex(
+            [match or name for name, match in zip(ids, matches[heading], strict=True)]
+        )
+
+
+def _plain(name: str) -> str:
+    """Without letter case, leading zeros, and the marks between words."""
+    return re.sub(r"\b0+(?=\d+\b)", "", " ".join(re.split(r"[\s_.-]+", name.casefold())).strip())
 
 
 def _matches(ids: Sequence[str], known: list[str]) -> list[str | None]:
     """Spreadsheets drop leading zeros, so those count only where they tell two gauges apart."""
-
-    def plain(name: str) -> str:
-        return re.sub(r"^0+(?=\d+$)", "", name).lower()
-
     exact = set(known)
-    uses = Counter(map(plain, exact))
-    by_spelling = {plain(name): name for name in exact if uses[plain(name)] == 1}
-    return [name if name in exact else by_spelling.get(plain(name)) for name in ids]
+    uses = Counter(map(_plain, exact))
+    by_spelling = {_plain(name): name for name in exact if uses[_plain(name)] == 1}
+    return [name if name in exact else by_spelling.get(_plain(name)) for name in ids]

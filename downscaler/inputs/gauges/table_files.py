@@ -47,7 +47,9 @@ def read_table(path: str, keys: Collection[str]) -> Table:
         if separator == " ":
             content = b"\n".join(b" ".join(line.split()) for line in content.splitlines())
         table = _parse(content, separator, headings, path, number + 1)
-    return _with_units_row(_data_rows(table))
+    table = _with_units_row(_data_rows(table))
+    may_hold_commas = b'"' in content if separator == "," else b"," in content
+    return table.with_decimal_mark() if may_hold_commas else table
 
 
 def _find_header(lines: list[str], keys: Collection[str], path: str) -> tuple[int, str, list[str]]:

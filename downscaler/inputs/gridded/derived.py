@@ -31,8 +31,9 @@ def read_variable(
         names = " and ".join(derived.parts)
         raise InputError(f"{list_paths(list(credits))}: {names} are on different grids. Supply them on one.")
     in_common = xr.align(*parts, exclude=parts[0].dims[1:])
+    summary = replace(parts[0].attrs["summary"], variable=f"{derived.parts[0]}, for {request},")
     values = derived.formula(*(part.values for part in in_common))
-    return in_common[0].copy(data=values).assign_attrs(credits=credits)
+    return in_common[0].copy(data=values).assign_attrs(credits=credits, summary=summary)
 
 
 def _for_part(request: Request, name: str) -> Request:

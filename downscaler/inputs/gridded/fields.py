@@ -1,26 +1,26 @@
-"""One variable from gridded files, as a clean monthly field."""
+"""One variable from gridded files, as a clean field of months or days."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 
 from downscaler.core.errors import InputError
-from downscaler.core.variables import believable_range, has_namesake_on_levels
+from downscaler.inputs.averaging import average
+from downscaler.inputs.conventions import Convention, settle
 from downscaler.inputs.credits import credit_of
-from downscaler.inputs.files import open_datasets
+from downscaler.inputs.files import list_paths, open_datasets
+from downscaler.inputs.gridded.arrays import at_level, levels_of, raw_of
 from downscaler.inputs.gridded.join import Piece, join
-from downscaler.inputs.gridded.monthly import read_monthly
 from downscaler.inputs.gridded.request import AbsentError, Request
 from downscaler.inputs.gridded.space import holds_gauges
-from downscaler.inputs.periods import DAY, months_from_days
-from downscaler.inputs.stamps import is_monthly, time_dimension, typical_step
+from downscaler.inputs.periods import DAY, Period, months_from_days, require_room
+from downscaler.inputs.quality.notes import Notes
+from downscaler.inputs.quality.review import Review
+from downscaler.inputs.quality.values import UnbelievableError, require_believable
+from downscaler.inputs.stamps import time_dimension
 
-LEVEL_NAMES = ("plev", "level", "pressure_level", "lev", "isobaricinhpa")
-
-__all__ = ["AbsentError", "Contents", "GaugesError", "absent", "list_paths", "names_in", "read_field"]
+__all__ = ["AbsentError", "Contents", "GaugesError", "list_paths", "names_in", "read_field"]
 
 Contents = dict[str, dict[str, str]]  # by file: the variables, and their standard names
 
@@ -30,100 +30,97 @@ class GaugesError(InputError):
 
 
 def read_field(paths: Sequence[str], request: Request, contents: Contents | None = None) -> xr.DataArray:
-    """Monthly means on `(time, lat, lon)`, or `(time, y, x)` if the grid is curvilinear.
+    """Means over the request's period on `(time, lat, lon)`, or `(time, y, x)` if the grid is curvilinear.
 
-    Files that lack the variable are passed over. The attribute `credits` holds what each file
-    says of its origin and licence. Reads that share `contents` open only the files that they need.
+    Files that lack the variable are passed over. The attribute `credits` holds what each file says of its origin
+    and licence, and `summary` what was read. Reads that share `contents` open only the files that they need.
     """
-    pieces: list[Piece] = []
     contents = {} if contents is None else contents
-    for path in paths:
-        if path not in contents or request.name_among(contents[path]):
-            with open_datasets(path) as datasets:
-                contents[path] = {
-                    name: standard for dataset in datasets for name, standard in names_in(dataset).items()
-                }
-                pieces += filter(None, (_piece(dataset, request, path) for dataset in datasets))
-    if not pieces:
-        raise absent(paths, request, [name for path in paths for name in contents[path]])
-    # A file of a single step does not say how long that is; the files together do.
-    times = [piece.field.stamps.days for piece in pieces]
-    step = typical_step(np.concatenate(times))
-    if not is_monthly(step) and not request.step_days and min(map(len, times)) == 1:
-        return read_field(paths, replace(request, step_days=step), contents)
-    request.require_steps(step, list_paths([piece.path for piece in pieces]))
-    if request.needs_days(step):
-        days = read_field(paths, replace(request, period=DAY), contents)
-        months, means = months_from_days(days["time"].values, days.values, days.attrs["calendar"])
-        return days[: len(months)].copy(data=means).assign_coords(time=months)
-    return join(pieces, request)
-
-
-def absent(paths: Sequence[str], request: Request, others: Iterable[str]) -> AbsentError:
-    return AbsentError(
-        f"{list_paths(paths) or 'reanalysis.paths'}: found no {request}, only "
-        f"{', '.join(sorted(set(others))) or 'nothing'}. Add a file that holds it, or give its name in "
-        "the file with `name:`."
+    period = request.period
+    (pieces, notes), convention = settle(
+        lambda convention: _pieces(paths, request, convention, request.period, contents),
+        lambda found: [piece.read.evidence for piece in found[0]],
+        request,
+        one_series=True,
     )
+    if request.needs_days(min(piece.read.step_days for piece in pieces)):
+        period = DAY
+        pieces, notes = _pieces(paths, request, convention, period, contents)
+    pieces = request.with_short_steps([(piece.read.step_days, piece.path, piece) for piece in pieces])
+    for piece in pieces:
+        piece.read.require_clear(convention, request)
+    return _reviewed(pieces, request, period, notes)
 
 
-def list_paths(paths: Sequence[str]) -> str:
-    return ", ".join(paths[:2]) + (f" and {len(paths) - 2} more" if len(paths) > 2 else "")
+def _reviewed(pieces: list[Piece], request: Request, period: Period, notes: Notes) -> xr.DataArray:
+    area, calendar = pieces[0].area, pieces[0].read.evidence.stamps.calendar
+    rows, values = join(pieces, request, period, notes)
+    if period != request.period:
+        rows, values, short = months_from_days(rows, values, calendar)
+        notes.count_short((), short, request.period)
+    files = {piece.path: period.month_of(piece.read.rows) for piece in pieces}
+    summary = Review(request, area.sites, files, notes).record(rows, values, request.period, calendar)
+    held = ~np.isnan(values).all(axis=1)
+    if not held.all():
+        rows, values = rows[held], values[held]
+    credits = {piece.path: piece.credit for piece in pieces}
+    attrs = {"lone_widths": area.lone_widths, "credits": credits, "calendar": calendar, "summary": summary}
+    maps = values.reshape(len(rows), *area.shape)
+    return xr.DataArray(maps, {**area.coords, "time": rows}, ("time", *area.dims), attrs=attrs)
 
 
 def names_in(dataset: xr.Dataset) -> dict[str, str]:
     return {str(name): str(dataset.variables[name].attrs.get("standard_name")) for name in dataset.data_vars}
 
 
-def _piece(dataset: xr.Dataset, request: Request, path: str) -> Piece | None:
+def _pieces(
+    paths: Sequence[str], request: Request, convention: Convention, period: Period, contents: Contents
+) -> tuple[list[Piece], Notes]:
+    pieces: list[Piece] = []
+    notes, elsewhere, rows = Notes(), [], 0
+    for path in paths:
+        if path in contents and not request.name_among(contents[path]):
+            continue
+        with open_datasets(path) as datasets:
+            contents[path] = {name: standard for dataset in datasets for name, standard in names_in(dataset).items()}
+            for dataset in datasets:
+                found = _piece(dataset, path, request, convention, period, notes)
+                if isinstance(found, Piece):
+                    pieces.append(found)
+                    rows += len(found.read.rows)
+                    require_room(rows, found.read.values.shape[1], period, list_paths(paths))
+                elif found:
+                    elsewhere.append(found)
+    if not pieces:
+        raise request.absent(paths, [*(name for path in paths for name in contents[path]), *elsewhere])
+    return pieces, notes
+
+
+def _piece(
+    dataset: xr.Dataset, path: str, request: Request, convention: Convention, period: Period, notes: Notes
+) -> Piece | str | None:
+    """Or, if the variable is there but on other levels, those in words."""
     name = request.name_among(names_in(dataset))
-    array = None if name is None else _at_level(dataset[name], request)
-    if array is None or _is_orography(array, request):
+    if name is None:
         return None
-    where = f"{path}, variable '{name}'"
+    array, where = at_level(dataset[name], request), f"{path}, variable '{name}'"
+    if array is None:
+        levels = levels_of(dataset[name])[1]
+        listed = ", ".join(f"{level:g}" for level in levels)
+        return f"{name} at {listed} hPa" if np.isfinite(levels).all() else f"{name} on levels that are no pressures"
+    any_level = request.definition.is_level_height and "level" not in array.attrs
+    # ERA5 calls the orography `z` too, and over a plateau it is as high as 850 hPa.
+    if any_level and array.sizes.get(time_dimension(array), 1) == 1:
+        return f"{name} with no level and one time"
     if holds_gauges(dataset, array):
         raise GaugesError(f"{where}: holds gauges, and a grid is needed here. Name gridded files.")
-    field = read_monthly(dataset, array, request, where)
+    raw, area = raw_of(dataset, array, request, where)
     try:
-        require_believable(field.values, request, where)
-    except InputError:
-        if request.definition.is_level_height and "level" not in array.attrs and not request.units:
-            return None  # the height of another level
+        read = average(raw, convention, period, request, notes)
+        if any_level:
+            require_believable(read.values, request, where)
+    except UnbelievableError:
+        if any_level and not request.units:
+            return f"{name} with the heights of another level"
         raise
-    return Piece(path, credit_of(dataset), field)
-
-
-def _is_orography(array: xr.DataArray, request: Request) -> bool:
-    """ERA5 calls it `z` too, and over a plateau it is as high as 850 hPa."""
-    time = time_dimension(array)
-    return request.definition.is_level_height and "level" not in array.attrs and array.sizes.get(time, 1) == 1
-
-
-def _at_level(array: xr.DataArray, request: Request) -> xr.DataArray | None:
-    """The wanted level, or None if the array is on other levels."""
-    name = next((name for name in array.coords if str(name).lower() in LEVEL_NAMES), None)
-    if name is None:
-        return array
-    if request.level is None:
-        return None if array[name].size > 1 or has_namesake_on_levels(request.variable) else array
-    levels = np.atleast_1d(array[name].values).astype(float)
-    in_pascals = array[name].attrs.get("units") == "Pa" or levels.max() > 1100
-    found = np.flatnonzero(np.abs(levels / (100 if in_pascals else 1) - request.level) < 0.01)
-    if not len(found):
-        return None
-    selected = array.isel({name: found[0]}) if array[name].ndim else array
-    return selected.assign_attrs(level=request.level)
-
-
-def require_believable(values: NDArray, request: Request, where: str) -> None:
-    """Refuse a size that the units cannot explain."""
-    known = np.isfinite(values)
-    values = values if known.all() else values[known]
-    low, high = believable_range(request.variable, request.level)
-    if not values.size or low <= values.mean() <= high:
-        return
-    raise InputError(
-        f"{where}: the mean of {request} is {values.mean():.4g} "
-        f"{request.definition.units}, outside the believable {low:.4g} to {high:.4g}. "
-        "The stated units or level are wrong: correct the file, or set `units:`."
-    )
+    return Piece(path, credit_of(dataset), area, read)

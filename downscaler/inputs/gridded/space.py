@@ -9,45 +9,78 @@ from numpy.typing import NDArray
 
 from downscaler.core.errors import InputError
 from downscaler.core.geometry import DECIMALS, Extent, contiguous, wrap
+from downscaler.core.sites import Sites
 
 _NAMES = {"lat": ("lat", "latitude", "nav_lat"), "lon": ("lon", "longitude", "nav_lon")}
 _GAUGE_AXES = ("station", "station_id", "stn", "gauge", "site", "location", "index", "id", "name")
-_UNITS = {"lat": ("degrees_north", "degree_north"), "lon": ("degrees_east", "degree_east")}
+_PLANE_AXES = {
+    "X": (("projection_x_coordinate", "grid_longitude"), ("x", "rlon", *_NAMES["lon"])),
+    "Y": (("projection_y_coordinate", "grid_latitude"), ("y", "rlat", *_NAMES["lat"])),
+}
 
 
-def _coordinate(dataset: xr.Dataset, array: xr.DataArray, axis: str, where: str) -> xr.Variable:
+def _in_degrees(dataset: xr.Dataset, array: xr.DataArray, axis: str, *, is_mapped: bool) -> xr.Variable | None:
+    """True latitude or longitude: by CF's attributes first, and by name only if none says otherwise.
+
+    Under a projection or a rotated pole, an axis of the array is not true, whatever it is called.
+    """
+    from cf_xarray.criteria import coordinate_criteria
+
+    standard_name, ranked = _NAMES[axis][1], []
     for name, variable in dataset.variables.items():
-        named = str(name).lower() in _NAMES[axis] or variable.attrs.get("units") in _UNITS[axis]
-        if named and set(variable.dims) <= set(array.dims):
-            values = variable.values
-            # Through text, so that float32's 10.6 is 10.6 and not 10.60000038.
-            exact = values.astype(str) if values.dtype == np.float32 else values
-            return xr.Variable(variable.dims, exact.astype(float).round(DECIMALS))
-    raise InputError(
-        f"{where}: no {_NAMES[axis][1]} coordinate was found. "
-        f"Name it '{axis}', or give it the units '{_UNITS[axis][0]}'."
-    )
+        said, units = variable.attrs.get("standard_name"), variable.attrs.get("units")
+        is_plane = any(said in names for names, _ in _PLANE_AXES.values()) or units in ("m", "km")
+        if is_plane or not set(variable.dims) <= set(array.dims):
+            continue
+        marks = (
+            said == standard_name,
+            units in coordinate_criteria[standard_name]["units"],
+            str(name).lower() in _NAMES[axis],
+        )
+        if marks[0] or (any(marks) and not (is_mapped and variable.ndim == 1)):
+            ranked.append((marks, variable))
+    return max(ranked, key=lambda item: item[0])[1] if ranked else None
 
 
-def _with_degrees(dataset: xr.Dataset, array: xr.DataArray) -> xr.Dataset:
-    """A projected or rotated grid may give only its axes and its CF grid mapping."""
-    mapping = dataset.variables.get(array.attrs.get("grid_mapping", ""))
-    if mapping is None or any(str(name).lower() in _NAMES["lat"] for name in dataset.variables):
-        return dataset
-    kinds = {str(array[dim].attrs.get("standard_name")): array[dim] for dim in array.dims}
-    x, y = (
-        kinds.get(f"projection_{a}_coordinate", kinds.get(f"grid_{b}"))
-        for a, b in (("x", "longitude"), ("y", "latitude"))
-    )
-    if x is None or y is None:
-        return dataset
-    from pyproj import CRS, Transformer
+def _coordinates(dataset: xr.Dataset, array: xr.DataArray, where: str) -> list[xr.Variable]:
+    """Latitude and longitude. A projected or rotated grid may give only its axes and its CF grid mapping."""
+    mappings = {
+        name: variable.attrs
+        for name, variable in dataset.variables.items()
+        if variable.attrs.get("grid_mapping_name", "latitude_longitude") != "latitude_longitude"
+    }
+    named = array.attrs.get("grid_mapping")
+    mapping = mappings.get(named) if named else next(iter(mappings.values()), None)
+    lat, lon = (_in_degrees(dataset, array, axis, is_mapped=mapping is not None) for axis in _NAMES)
+    x, y = (_plane_axis(array, axis) for axis in _PLANE_AXES) if lat is None or lon is None else (None, None)
+    if mapping and x is not None and y is not None:
+        from pyproj import CRS, Transformer
 
-    to_metres = 1000 if x.attrs.get("units") == "km" else 1
-    to_degrees = Transformer.from_crs(CRS.from_cf(mapping.attrs), "EPSG:4326", always_xy=True)
-    east, north = np.meshgrid(to_metres * x.values, to_metres * y.values)
-    lon, lat = to_degrees.transform(east, north)
-    return dataset.assign(lat=((y.name, x.name), lat), lon=((y.name, x.name), lon))
+        to_metres = 1000 if x.attrs.get("units") == "km" else 1
+        to_degrees = Transformer.from_crs(CRS.from_cf(mapping), "EPSG:4326", always_xy=True)
+        along, across = np.meshgrid(to_metres * x.values, to_metres * y.values)
+        east, north = to_degrees.transform(along, across)
+        lat, lon = (xr.Variable((y.name, x.name), values) for values in (north, east))
+    if lat is None or lon is None:
+        raise InputError(
+            f"{where}: no latitude and longitude were found. Give them the units 'degrees_north' and 'degrees_east', "
+            "or keep the grid mapping of a rotated or projected grid in the file."
+        )
+    # Through text, so that float32's 10.6 is 10.6 and not 10.60000038.
+    exact = (axis.values.astype(str) if axis.dtype == np.float32 else axis.values for axis in (lat, lon))
+    return [
+        xr.Variable(axis.dims, values.astype(float).round(DECIMALS))
+        for axis, values in zip((lat, lon), exact, strict=True)
+    ]
+
+
+def _plane_axis(array: xr.DataArray, axis: str) -> xr.DataArray | None:
+    standard_names, names = _PLANE_AXES[axis]
+    for dim in (dim for dim in array.dims if dim in array.coords):
+        attrs = array[dim].attrs
+        if attrs.get("standard_name") in standard_names or attrs.get("axis") == axis or str(dim).lower() in names:
+            return array[dim]
+    return None
 
 
 def _lone_width(dataset: xr.Dataset, coordinate: xr.Variable) -> float:
@@ -76,6 +109,10 @@ class Area:
         return (len(self.lat), len(self.lon)) if self.lat.ndim == 1 else self.lat.shape
 
     @property
+    def sites(self) -> Sites:
+        return Sites.of_grid(self.lat, self.lon)
+
+    @property
     def coords(self) -> dict[str, tuple]:
         axes = {"lat": self.lat, "lon": self.lon}
         return {name: (name if values.ndim == 1 else self.dims, values) for name, values in axes.items()}
@@ -91,8 +128,7 @@ def holds_gauges(dataset: xr.Dataset, array: xr.DataArray) -> bool:
 
 def area_within(dataset: xr.Dataset, array: xr.DataArray, box: Extent | None, where: str) -> Area:
     """The cells of `array` that reach into `box`, with a margin of a cell."""
-    dataset = _with_degrees(dataset, array)
-    lat, lon = (_coordinate(dataset, array, axis, where) for axis in ("lat", "lon"))
+    lat, lon = _coordinates(dataset, array, where)
     if lat.ndim == 1 and lat.dims == lon.dims:
         raise InputError(
             f"{where}: the grid is unstructured ({lat.size} cells along '{lat.dims[0]}'). "

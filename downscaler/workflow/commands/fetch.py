@@ -16,7 +16,7 @@ from downscaler.core.geometry import Extent, wrap
 from downscaler.core.variables import DERIVED_FROM, PRECIPITATION, TEMPERATURE, VARIABLES
 from downscaler.grids.coarse import CoarseGrid
 from downscaler.inputs import era5_days, outlines
-from downscaler.inputs.files import is_remote, is_table, open_datasets
+from downscaler.inputs.files import is_remote, is_table, literal_folders, open_datasets
 from downscaler.inputs.target import read_target
 from downscaler.job import Job
 from downscaler.model.predictors.sources import sources_of
@@ -85,7 +85,7 @@ def _days(job: Job, area: list[float]) -> Iterator[Download]:
     """None where the pattern matches the user's own files, which ERA5's must not be mixed with."""
     paths = job.daily.paths if job.daily else ()
     pattern = next((path for path in paths if _is_local_pattern(path) and not is_table(path)), None)
-    if pattern is None or not all(map(_is_ours_to_write, glob.glob(pattern))):  # noqa: PTH207
+    if pattern is None or not all(map(_is_ours_to_write, glob.glob(literal_folders(pattern)))):  # noqa: PTH207
         return
     for year in sorted(job.periods.fitted, reverse=True):
         for statistic in era5_days.STATISTICS:
