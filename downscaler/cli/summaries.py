@@ -41,7 +41,14 @@ def _closing(left_out: dict[str, str] | None, generated: object) -> None:
 
 
 def checked(plan: Any) -> None:
-    print("No problems found. The plan:")
+    print("What was read:")
+    # A job may have hundreds of runs' files, so only those with a remark are shown.
+    for summary in (*plan.inputs, *(summary for summary in plan.run_inputs if summary.remarks())):
+        print("\n".join(f"  {line}" for line in summary.lines()))
+    if any(summary.looks_wrong for summary in (*plan.inputs, *plan.run_inputs)):
+        print("The job can run, but see what looks wrong above. The plan:")
+    else:
+        print("No problems found. The plan:")
     rows = [("sites", plan.sites), ("fitted months", plan.months), ("regions", ", ".join(plan.regions))]
     if plan.runs:
         models = {run.rpartition(" ")[0] for run in plan.runs}

@@ -21,6 +21,7 @@ class TargetAmount:
     calendar_months: Array  # those that the record has
     cell_area: Array  # [cell], of the sites in it
     where: str = field(compare=False)
+    as_read: float | None = field(default=None, compare=False)  # the mean before any correction
 
     @classmethod
     def of(cls, record: Record, grid: CoarseGrid) -> "TargetAmount":
@@ -30,6 +31,7 @@ class TargetAmount:
             np.unique(calendar_month(record.months)),
             np.bincount(grid.cell_of(sites.lat, sites.lon), sites.area, grid.size),
             list_paths(list(record.credits)),
+            record.summary.whole.mean if record.summary else None,
         )
 
     def require_alike(self, pr: CoarseField, years: Years) -> None:
@@ -37,9 +39,11 @@ class TargetAmount:
         rows = within(pr.months, years) & np.isin(calendar_month(pr.months), self.calendar_months)
         if not rows.any():
             return
-        ratio = np.nanmean(area_mean(monthly_mean(pr.values[rows], pr.months[rows]), self.cell_area)) / self.mean
-        if not 1 / LARGEST_PRECIPITATION_RATIO < ratio < LARGEST_PRECIPITATION_RATIO:
+        mean = np.nanmean(area_mean(monthly_mean(pr.values[rows], pr.months[rows]), self.cell_area))
+        # A correction may take the target far from a sound model, or bring it near.
+        ratios = [mean / amount for amount in (self.as_read or self.mean, self.mean)]
+        if not any(1 / LARGEST_PRECIPITATION_RATIO < ratio < LARGEST_PRECIPITATION_RATIO for ratio in ratios):
             raise InputError(
-                f"{pr.where}: its pr is {ratio:.3g} times that of {self.where}. "
+                f"{pr.where}: its pr is {ratios[0]:.3g} times that of {self.where}. "
                 "One of the two is not in the units it states: correct the file, or set `units:` under `target:`."
             )

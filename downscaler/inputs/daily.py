@@ -32,10 +32,15 @@ class DailyRecord:
 
 
 def read_days(
-    paths: Sequence[str], source: job.Source, box: Extent | None, years: Years | None, variable: str = PRECIPITATION
+    paths: Sequence[str],
+    source: job.Source | None,
+    box: Extent | None,
+    years: Years | None,
+    variable: str = PRECIPITATION,
 ) -> DailyRecord:
     """From daily or finer values, at most `periods.MOST_VALUES` of them once averaged.
 
+    `source` is None for a model's output, in which a gap is a fault.
     Raises `AbsentError` if no file holds the variable, and `NotDailyError` if its steps are longer than a day.
     """
     read = read_source(paths, Request.of(source, variable, box, years, DAY))

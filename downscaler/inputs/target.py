@@ -75,6 +75,8 @@ def read_target(target: job.Target, region: job.Region, periods: job.Periods) ->
             "desert. The stated units are wrong: set `units:` under `target:`."
         )
     too_short, summary = valid.any(axis=0) & ~keep, record.summary
+    if summary:
+        summary = replace(summary, whole=replace(summary.whole, mean=float(np.nanmean(values))))
     if summary and sites.are_gauges:
         outside = set(sites.subset(~inside).names)
         summary = summary.of_gauges(summary.gauges.keys() - outside)

@@ -6,7 +6,7 @@ from pydantic import Field, field_validator, model_validator
 
 from downscaler.job.events import EventName, Level, require_distinct
 from downscaler.job.section import Count, Names, Section
-from downscaler.job.sources import Source
+from downscaler.job.sources import PrecipitationSource
 
 LONGEST_EVENT = 30  # days
 
@@ -39,7 +39,7 @@ class DayEvent(Section):
         return self.above or self.below or Level()
 
 
-class Daily(Source):
+class Daily(PrecipitationSource):
     paths: Names = ()
     """Daily or finer precipitation, and temperature if there is any. By default the target's own files. The record
     may be shorter than the target's, or on a coarser grid."""

@@ -49,7 +49,11 @@ class Source(Section):
     midnight into the day or month before."""
 
 
-class Target(Source):
+class PrecipitationSource(Source):
+    """Its files may hold temperature too, but values with no name are precipitation."""
+
+
+class Target(PrecipitationSource):
     paths: Names = Field(min_length=1)
     """Fine-scale precipitation: NetCDF, Zarr, GRIB or CSV. Globs and fsspec URLs work."""
     correction: Correction | None = None

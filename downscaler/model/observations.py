@@ -1,5 +1,6 @@
 """All that training sees: as it was read, and as a fit on certain years may see it."""
 
+import dataclasses
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,7 @@ from downscaler.grids.coarse import CoarseGrid
 from downscaler.grids.correction import Correction
 from downscaler.grids.regrid import CoarseField, coarsen_target
 from downscaler.inputs.credits import Credits, merged
+from downscaler.inputs.quality.summary import Summary
 from downscaler.inputs.target import Record
 from downscaler.model.daily.observed import ObservedDays
 from downscaler.model.predictors.feature_set import ObservedPredictor
@@ -59,6 +61,7 @@ class PredictorData:
 class PredictorsData:
     each: tuple[PredictorData, ...]
     basin_pr: Array | None = None  # [GCM, month], by which `mos: bma` weighs them
+    summaries: tuple[Summary, ...] = dataclasses.field(default=(), compare=False)
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,7 @@ class Observed:
     coarse_grid: CoarseGrid
     temperature: SiteTemperature | None = None  # where it is a target
     days: ObservedDays | None = None
+    summaries: tuple[Summary, ...] = dataclasses.field(default=(), compare=False)  # of what was read
 
     @property
     def credits(self) -> Credits:

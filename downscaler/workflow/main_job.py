@@ -13,6 +13,7 @@ from downscaler.workflow.reading.candidates import Candidates
 from downscaler.workflow.reading.limits import require_within_limits
 from downscaler.workflow.reading.observed import fitted_record
 from downscaler.workflow.reading.plan import Plan, make_plan
+from downscaler.workflow.reading.summaries import say_remarks
 from downscaler.workflow.reading.target import RegionReading
 from downscaler.workflow.stages.base import ensure
 from downscaler.workflow.stages.evaluation import EVALUATION, Evaluation
@@ -25,7 +26,10 @@ def read_scenario(job: Job, workplace: Workplace, observed: Observed, candidates
     record, runs = fitted_record(job, observed.target), candidates.selection.runs
     regions = ensure(RegionReading.of(job, record.sites), workplace)
     require_within_limits(job, record, len(runs))
-    return regions, make_plan(job, workplace, record, candidates, runs, observed.temperature)
+    plan = make_plan(job, workplace, record, candidates, runs, observed.temperature)
+    if workplace.writes:
+        say_remarks(plan.summaries, workplace)
+    return regions, plan
 
 
 def evaluation_of(job: Job, workplace: Workplace, observed: Input[Observed]) -> Evaluation:

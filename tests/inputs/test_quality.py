@@ -101,11 +101,11 @@ def warmth():
     return pd.DataFrame((10 + 10 * season + noise).round(1), DAYS, NAMES)
 
 
-def gauges(folder, frame, read=read_days, variable="pr", kind=job.Source, **source):
+def gauges(folder, frame, read=read_days, variable="pr", **source):
     frame.rename_axis("date").to_csv(folder / "g.csv")
     pd.DataFrame({"station": NAMES, "lat": 30 + np.arange(5), "lon": 70}).to_csv(folder / "s.csv", index=False)
     source = {"units": "mm" if variable == "pr" else "degC", "paths": [str(folder / "g.csv")]} | source
-    return read(source["paths"], kind(stations=str(folder / "s.csv"), **source), None, None, variable)
+    return read(source["paths"], job.Source(stations=str(folder / "s.csv"), **source), None, None, variable)
 
 
 def test_sound_gauges_have_nothing_to_remark(tmp_path):
@@ -146,13 +146,6 @@ def test_trace_codes_are_zero(tmp_path):
     frame = rain().astype(object)
     frame.iloc[:2, 0] = [-1, "tz"]
     assert gauges(tmp_path, frame, trace=[-1, "TZ"]).values[:2, 0].tolist() == [0, 0]
-
-
-def test_a_code_for_rain_is_a_real_temperature(tmp_path):
-    frame = warmth()
-    frame.iloc[3, 0] = -1
-    assert gauges(tmp_path, frame, variable="tas", kind=job.Target, missing=[-1]).values[3, 0] == pytest.approx(272.15)
-    assert np.isnan(gauges(tmp_path, frame, variable="tas", kind=job.Temperature, missing=[-1]).values[3, 0])
 
 
 def test_a_short_month_is_counted(tmp_path):

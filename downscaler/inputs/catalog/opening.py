@@ -34,6 +34,11 @@ _FILE_NAME = re.compile(
     r"(?P<variable_id>[^_]+)_(?P<table_id>[^_]+)_(?P<source_id>[^_]+)_(?P<experiment_id>[^_]+)_"
     r"(?P<member_id>(s\d+-)?r\d+i\d+p\d+(f\d+)?)(_(?P<grid_label>g[nrm]\d?[a-z]?))?(_|\.)"
 )
+# CORDEX: variable, domain, driving model, experiment, member, regional model, its version, frequency.
+_CORDEX_NAME = re.compile(
+    r"(?P<variable_id>[^_]+)_(?P<grid_label>[A-Z]{3,4}-\d+i?)_(?P<driver>[^_]+)_(?P<experiment_id>[^_]+)_"
+    r"(?P<member_id>r\d+i\d+p\d+(f\d+)?)_(?P<regional>.+)_(?P<release>[^_]+)_(?P<table_id>mon|day|\dhr|sem|fx)(_|\.)"
+)
 _VERSION = re.compile(r"[/_]v(\d{8}|\d(?=/))(?=[/_.])")
 
 
@@ -113,9 +118,9 @@ def scan_folder(folder: str) -> pd.DataFrame:
     rows = []
     for path in _assets(fs, root.rstrip("/")):
         url = fs.unstrip_protocol(path) if is_remote(folder) else path
-        named = _FILE_NAME.match(PurePosixPath(path).name)
+        named = _facets_in_name(PurePosixPath(path).name)
         version = (_VERSION.findall(path + "/") or [""])[-1]
-        for facets in [named.groupdict("")] if named else _facets_of(url):
+        for facets in [named] if named else _facets_of(url):
             rows.append(facets | {"version": version, "path": url})
     if not rows:
         raise InputError(
@@ -123,6 +128,13 @@ def scan_folder(folder: str) -> pd.DataFrame:
             "pr_Amon_MIROC6_ssp585_r1i1p1f1_gn_201501-210012.nc, or the files' CMIP attributes."
         )
     return pd.DataFrame(rows, columns=list(_COLUMNS)).fillna("")
+
+
+def _facets_in_name(name: str) -> dict[str, str] | None:
+    """A regional model is one model with each of its drivers."""
+    if match := _CORDEX_NAME.match(name):
+        return match.groupdict() | {"source_id": "{driver}_{regional}_{release}".format(**match.groupdict())}
+    return match.groupdict("") if (match := _FILE_NAME.match(name)) else None
 
 
 def _assets(fs: Any, folder: str, depth: int = 0) -> list[str]:

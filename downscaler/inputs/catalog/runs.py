@@ -17,7 +17,9 @@ if TYPE_CHECKING:
     from intake_esm import esm_datastore
 
 HISTORICAL = "historical"
-_TABLES = ("Amon", "mon", "", "Emon", "day")  # in order of preference; daily only from local files
+_MONTHLY_TABLES = ("Amon", "mon", "", "Emon")
+# In order of preference. The finer ones serve for months only from local files.
+_TABLES = (*_MONTHLY_TABLES, "day", "Eday", "6hr", "6hrPlev", "3hr", "E3hr", "1hr", "E1hr")
 
 Files = dict[str, dict[str, tuple[str, ...]]]  # by experiment, then variable
 
@@ -75,7 +77,7 @@ def select_runs(
             continue
         members = sorted(offers[model], key=_member_order)
         held = {member: _best_files(filter(_serves_months, offers[model][member]), gcms.catalog) for member in members}
-        lacks = {member: _lacks(held[member], needed, scenarios, gcms) for member in members}
+        lacks = {member: _lacks(offers[model][member], held[member], needed, scenarios, gcms) for member in members}
         complete = [member for member in members if not lacks[member]]
         complete.sort(key=lambda member: HISTORICAL not in held[member])
         if not complete:
@@ -100,7 +102,7 @@ def _offers(
     and it cannot accept a variable's parts in its place, or a scenario without a history.
     """
     parts = [part for variable in variables for part in DERIVED_FROM.get(variable, ())]
-    query = {"experiment_id": experiments, "variable_id": {*variables, *parts}, "table_id": _TABLES}
+    query = {"experiment_id": experiments, "variable_id": {*variables, *parts}}
     if models:
         query["source_id"] = models
     offers: dict[str, dict[str, list]] = defaultdict(lambda: defaultdict(list))
@@ -110,7 +112,26 @@ def _offers(
 
 
 def _serves_months(row: Any) -> bool:
-    return row.table_id != "day" or not is_remote(row.path)
+    return row.table_id in _MONTHLY_TABLES or (row.table_id in _TABLES and not is_remote(row.path))
+
+
+def _passed_over(rows: list, files: Files, needed: Collection[str]) -> str:
+    """So that a run is not said to lack what the user can see in the catalog."""
+    lacking = (
+        row for row in rows if row.variable_id in needed and row.variable_id not in files.get(row.experiment_id, {})
+    )
+    tables = sorted({f"{row.variable_id} in table {row.table_id}" for row in lacking})
+    return f" (it has {', '.join(tables[:3])}; only monthly tables are read, and finer ones if local)" * bool(tables)
+
+
+def _change_of_grid(rows: list, files: Files, needed: Collection[str], gcms: job.Gcms) -> str:
+    grid_of = {resolve(row.path, gcms.catalog): row.grid_label for row in rows}
+    for variable in needed:
+        paths = (files.get(experiment, {}).get(variable) for experiment in (HISTORICAL, gcms.scenario))
+        grids = [grid_of[held[0]] for held in paths if held]
+        if all(grids) and len(set(grids)) > 1:
+            return f"is incomplete: its {variable} is on different grids, {grids[0]} in history and {grids[1]} after it"
+    return ""
 
 
 def require_runs(selection: Selection, catalog: "esm_datastore", gcms: job.Gcms) -> None:
@@ -172,13 +193,15 @@ def _number(version: str) -> int:
     return int(match[0]) if (match := re.search(r"\d+", version)) else 0
 
 
-def _lacks(files: Files, needed: Collection[str], scenarios: list[str], gcms: job.Gcms) -> str:
+def _lacks(rows: list, files: Files, needed: Collection[str], scenarios: list[str], gcms: job.Gcms) -> str:
     """Why the run cannot serve; empty if it can."""
     experiments = [*scenarios, *([HISTORICAL] if HISTORICAL in files else [])]
     gaps = {e: [v for v in needed if not holds(files.get(e, {}), v)] for e in experiments}
     reasons = [f"{', '.join(variables)} in {e}" for e, variables in gaps.items() if variables]
     if reasons:
-        return "lacks " + " and ".join(reasons)
+        return "lacks " + " and ".join(reasons) + _passed_over(rows, files, needed)
+    if changes := _change_of_grid(rows, files, needed, gcms):
+        return changes
     # A local file may hold history and scenario in one, which only reading it can tell.
     remote = any(is_remote(path) for paths in files[gcms.scenario].values() for path in paths)
     if HISTORICAL not in files and remote and not gcms.reference:

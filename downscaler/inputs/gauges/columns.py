@@ -3,6 +3,7 @@
 import re
 from pathlib import PurePath
 
+from downscaler import job
 from downscaler.core.errors import InputError
 from downscaler.core.variables import PRECIPITATION, TEMPERATURE, names_of, of_kind
 from downscaler.core.words import suggest
@@ -26,7 +27,7 @@ def value_column(table: Table, others: list[str], request: Request) -> str | Non
         return heading
     unnamed = table.find(["value"]) or (others[0] if len(others) == 1 and key_of(others[0]) not in VALUE_KEYS else None)
     if unnamed and not request.name:
-        return unnamed if holds_variable(table.path, request.units or units_of(unnamed), request) else None
+        return unnamed if holds_variable(table.path, units_of(unnamed), request) else None
     if variable == PRECIPITATION and not any(key_of(heading) in VALUE_KEYS for heading in others):
         raise InputError(
             f"{table.path}: which column holds precipitation? Set `name:` beside its `paths`. "
@@ -35,13 +36,20 @@ def value_column(table: Table, others: list[str], request: Request) -> str | Non
     return None
 
 
-def holds_variable(path: str, units: str | None, request: Request) -> bool:
-    """For values with no heading of their own: by the job's `name`, the units and the file's name."""
-    wanted = request.hours_of or request.variable
+def holds_variable(path: str, own_units: str | None, request: Request) -> bool:
+    """For values with no heading of their own: by the job's `name`, the file's name, and the units.
+
+    The job's `units` speak last, since they are given for all its paths, of which one may be tmax.csv.
+    """
     named = _variable_in(request.name or "") or _variable_in(PurePath(path).name)
-    if units and size_in(units, "K"):
-        return wanted == (named if named not in (None, PRECIPITATION) else TEMPERATURE)
-    return wanted == (PRECIPITATION if units or not named else named)
+    if own_units:
+        named = (
+            (named if named not in (None, PRECIPITATION) else TEMPERATURE) if size_in(own_units, "K") else PRECIPITATION
+        )
+    elif not named:
+        is_temperature = size_in(request.units or "1", "K") and not isinstance(request.source, job.PrecipitationSource)
+        named = TEMPERATURE if is_temperature else PRECIPITATION
+    return named == (request.hours_of or request.variable)
 
 
 def _variable_in(text: str) -> str | None:

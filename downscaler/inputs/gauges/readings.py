@@ -78,7 +78,7 @@ def read_gauge_table(path: str, request: Request, known: stations.Stations | Non
     is_long = known is None or station or all(axes)
     if not is_long and known is not None and not any(key_of(h) in VALUE_KEYS or h == request.name for h in others):
         columns, ids = others, list(map(gauge_of, others))  # a column for each gauge
-        if not holds_variable(path, request.units or _shared_units(columns), request):
+        if not holds_variable(path, _shared_units(columns), request):
             return ["a column for each gauge, of another variable"]
     elif heading := value_column(table, others, request):
         columns, ids = [heading], [] if known is None else known.ids()

@@ -21,7 +21,9 @@ from downscaler.inputs.gauges.station_files import read_station_file
 from downscaler.inputs.gridded.request import Request
 from downscaler.inputs.overlap import Part, overlay, value_range
 from downscaler.inputs.periods import DAY, MONTH, Period, every_day, months_from_days, require_room
+from downscaler.inputs.quality.gauges import check_readings
 from downscaler.inputs.quality.notes import Notes
+from downscaler.inputs.quality.records import check_record
 from downscaler.inputs.quality.review import Review
 from downscaler.inputs.quality.summary import Summary
 from downscaler.inputs.steps import step_lengths
@@ -133,7 +135,7 @@ def _reviewed(
         rows = np.union1d(rows, every_day(np.unique(DAY.month_of(rows)), calendar)) if period == DAY else rows
         require_room(len(rows), len(names), period, own[0].path)
         values = overlay(own, rows, len(names), period, names.__getitem__)
-        review.gauges(rows, values, period)
+        check_readings(review, rows, values, period)
         if period != request.period:
             rows, values, short = months_from_days(rows, values, calendar)
             notes.count_short(sites.names, short, MONTH)
@@ -143,7 +145,7 @@ def _reviewed(
         rows = np.union1d(parts[0].rows, parts[1].rows)
         parts = [replace(part, value_range=value_range(part.values, axis=0)) for part in parts]
         values = overlay(parts, rows, len(names), MONTH, names.__getitem__)
-    summary = review.record(rows, values, request.period, calendar)
+    summary = check_record(review, rows, values, request.period, calendar)
     has_row, has_site = (np.isfinite(values).any(axis=axis) for axis in (1, 0))
     if not has_row.any():
         raise _nothing_whole(reads[0].path, request)

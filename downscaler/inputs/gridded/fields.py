@@ -16,6 +16,7 @@ from downscaler.inputs.gridded.request import AbsentError, Request
 from downscaler.inputs.gridded.space import holds_gauges
 from downscaler.inputs.periods import DAY, Period, months_from_days, require_room
 from downscaler.inputs.quality.notes import Notes
+from downscaler.inputs.quality.records import check_record
 from downscaler.inputs.quality.review import Review
 from downscaler.inputs.quality.values import UnbelievableError, require_believable
 from downscaler.inputs.stamps import time_dimension
@@ -59,7 +60,7 @@ def _reviewed(pieces: list[Piece], request: Request, period: Period, notes: Note
         rows, values, short = months_from_days(rows, values, calendar)
         notes.count_short((), short, request.period)
     files = {piece.path: period.month_of(piece.read.rows) for piece in pieces}
-    summary = Review(request, area.sites, files, notes).record(rows, values, request.period, calendar)
+    summary = check_record(Review(request, area.sites, files, notes), rows, values, request.period, calendar)
     held = ~np.isnan(values).all(axis=1)
     if not held.all():
         rows, values = rows[held], values[held]

@@ -35,9 +35,12 @@ class Request:
 
     @classmethod
     def of(
-        cls, source: job.Source, variable: str, box: Extent | None, years: Years | None, period: Period
+        cls, source: job.Source | None, variable: str, box: Extent | None, years: Years | None, period: Period
     ) -> "Request":
-        return cls(variable, box=box, years=years, units=source.units, name=source.name, period=period, source=source)
+        declared = source or _NOTHING_DECLARED
+        return cls(
+            variable, box=box, years=years, units=declared.units, name=declared.name, period=period, source=source
+        )
 
     def name_among(self, held: dict[str, str]) -> str | None:
         """`held` has the variables' standard names. Of `tp` and a mean rate, which are the same, the first serves."""
@@ -90,9 +93,7 @@ class Request:
 
     @property
     def missing_codes(self) -> list[float]:
-        """A gauge's code of -1 for rain is a real temperature, where one table holds both."""
-        is_its_own = self.definition.accumulates or not isinstance(self.source, job.Target | job.Daily)
-        return [code for code in self.declared.missing or () if is_its_own and not isinstance(code, str)]
+        return [code for code in self.declared.missing or () if not isinstance(code, str)]
 
     @property
     def trace_codes(self) -> list[float]:

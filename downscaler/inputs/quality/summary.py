@@ -115,3 +115,11 @@ class Summary:
 
     def _left_out(self) -> list[str]:
         return [f"Left out, {reason}: {', '.join(names)}" for reason, names in self.left_out.items()]
+
+
+def distinct(summaries: Iterable[Summary | None]) -> tuple[Summary, ...]:
+    """The first of each variable and set of files. The target's may be read again, for their days."""
+    firsts: dict[tuple[str, str], Summary] = {}
+    for summary in filter(None, summaries):
+        firsts.setdefault((summary.variable, summary.files), summary)
+    return tuple(firsts.values())

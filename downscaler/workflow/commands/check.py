@@ -8,6 +8,7 @@ from downscaler.core.calendars import Years
 from downscaler.core.errors import Problems
 from downscaler.inputs.credits import is_generated
 from downscaler.inputs.files import filesystem, is_remote
+from downscaler.inputs.quality.summary import Summary, distinct
 from downscaler.workflow.commands.opening import JobLike, Options, opened, say_regridder
 from downscaler.workflow.reading.candidates import find_candidates
 from downscaler.workflow.reading.limits import daily_bytes, ensemble_bytes, require_within_limits
@@ -36,6 +37,8 @@ class Checked:
     daily_variables: tuple[str, ...] = ()
     daily_bytes: int = 0  # about, besides `output_bytes`
     storm_change: str | None = None
+    inputs: tuple[Summary, ...] = ()  # what was read of the observations
+    run_inputs: tuple[Summary, ...] = ()  # and of the local runs
 
 
 def check(job: JobLike, **options: Unpack[Options]) -> Checked:
@@ -49,12 +52,13 @@ def check(job: JobLike, **options: Unpack[Options]) -> Checked:
         with problems.collect():
             target = read_target_data(job, workplace)
             record = fitted_record(job, target)
-            credits = record.credits
+            credits, inputs = record.credits, distinct([record.summary])
             with problems.collect():
                 regions = ensure(RegionReading.of(job, record.sites), workplace)
             with suppress(NotCurrentError):  # `mos` from remote runs
                 observed = read_observed(job, workplace, target)
                 credits, temperature, days = observed.credits, observed.temperature, observed.days
+                inputs = observed.summaries
         if job.gcms:
             with problems.collect():
                 candidates = find_candidates(job)
@@ -69,7 +73,7 @@ def check(job: JobLike, **options: Unpack[Options]) -> Checked:
         assert record is not None
         generated = is_generated(credits)
         if candidates is None:
-            return Checked(len(record.sites), len(record.months), regions.names, generated=generated)
+            return Checked(len(record.sites), len(record.months), regions.names, generated=generated, inputs=inputs)
         runs = [*(item.run for item in plan.runs), *remote]
         variables = days.variables(with_temperature=plan.temperature is not None) if days else ()
         monthly_variables = 1 + (1 + (temperature.range is not None) if temperature and plan.temperature else 0)
@@ -89,6 +93,8 @@ def check(job: JobLike, **options: Unpack[Options]) -> Checked:
             variables,
             len(variables) * daily_bytes(job, len(record.sites), len(runs)),
             plan.storm_change,
+            inputs,
+            plan.summaries,
         )
 
 

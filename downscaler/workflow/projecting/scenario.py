@@ -10,6 +10,7 @@ from downscaler.core.calendars import Years
 from downscaler.core.regions import Regions
 from downscaler.core.variables import TASRANGE, TEMPERATURE
 from downscaler.inputs.credits import Credits
+from downscaler.inputs.quality.summary import Summary
 from downscaler.inputs.target import Record
 from downscaler.model.observations import Observed
 from downscaler.model.predictors.unresolved import FinePrecipitation
@@ -31,6 +32,7 @@ from downscaler.workflow.projecting.thresholds import PresentDaySimulation
 from downscaler.workflow.reading.candidates import gcms_of
 from downscaler.workflow.reading.observed import fitted_record, training_years
 from downscaler.workflow.reading.plan import CheckedRun, Plan
+from downscaler.workflow.reading.summaries import write_summaries
 from downscaler.workflow.running.workers import Phase
 from downscaler.workflow.stages.base import NUMERICS, Built, Published, ensure
 from downscaler.workflow.stages.day_fitting import DayFitting
@@ -63,6 +65,7 @@ class Scenario(Published):
     extremes: job.Extremes
     daily: DailyPlan | None
     attrs: dict[str, Any] = field(compare=False)
+    summaries: tuple[Summary, ...] = field(default=(), compare=False)
     add_report: Callable[[Folder], object] = field(default=lambda folder: None, compare=False)  # before publishing
     part_versions: tuple[int, ...] = (
         Preparation.version,
@@ -101,6 +104,7 @@ class Scenario(Published):
             extremes=job_.extremes,
             daily=daily,
             attrs=scenario_attributes(job_, observed, record, plan),
+            summaries=(*observed.summaries, *plan.summaries),
         )
 
     @property
@@ -115,6 +119,7 @@ class Scenario(Published):
         ensemble = self.ensemble(workplace, folder)
         layout = ensemble.layout
         folder.write_json(PLAN, {"members": layout.count})
+        write_summaries(folder, self.summaries)
         drawn, chunks = self._write_stores(ensemble, workplace)
         self.add_report(folder)
         in_use = {*(preparation.key for preparation in ensemble.preparations), *(block.key for block in drawn)}

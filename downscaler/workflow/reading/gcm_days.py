@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from downscaler import job
 from downscaler.core.calendars import Years, describe, months_of
 from downscaler.core.errors import InputError
 from downscaler.core.geometry import Extent
@@ -20,7 +19,7 @@ from downscaler.workflow.workplace import Workplace
 
 @dataclass(frozen=True)
 class WetDayReading(Cached[WetDayChange]):
-    version, kind, libraries = 1, WetDayChange, NUMERICS
+    version, kind, libraries = 2, WetDayChange, NUMERICS
 
     run: str
     files: dict[str, Files]  # by experiment, the scenario last
@@ -42,7 +41,7 @@ class WetDayReading(Cached[WetDayChange]):
         return not any(map(is_remote, self.paths))
 
     def build(self, workplace: Workplace) -> WetDayChange:
-        *earlier, scenario = (read_days(held.value, job.Source(), self.box, self.years) for held in self.files.values())
+        *earlier, scenario = (read_days(held.value, None, self.box, self.years) for held in self.files.values())
         months, pr, where = scenario.months, scenario.values, list_paths(self.paths)
         for history in earlier:
             if history.sites.shape != scenario.sites.shape:

@@ -3,10 +3,13 @@
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 
+import numpy as np
 import xarray as xr
+from scipy.spatial import KDTree
 
 from downscaler.core.arrays import Array
 from downscaler.core.errors import InputError
+from downscaler.core.sites import Sites
 from downscaler.grids import weights
 from downscaler.grids.coarse import CoarseGrid
 from downscaler.grids.own_cells import OwnCells
@@ -16,10 +19,13 @@ from downscaler.inputs.files import is_remote
 from downscaler.inputs.gridded.derived import read_variable
 from downscaler.inputs.gridded.fields import list_paths
 from downscaler.inputs.gridded.request import Request
+from downscaler.inputs.quality.summary import Summary
 from downscaler.workflow.reading.target import Files
 from downscaler.workflow.stages.base import Cached, ensure
 from downscaler.workflow.stages.keys import digest
 from downscaler.workflow.workplace import Workplace
+
+_SAME_PLACE = 3  # km
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,7 @@ class NativeField:
     lon: Array
     lone_widths: tuple[float, float]
     credits: Credits = field(compare=False)
+    summary: Summary = field(compare=False)
 
     def labelled(self) -> xr.DataArray:
         dims = ("lat", "lon") if self.lat.ndim == 1 else ("y", "x")
@@ -44,7 +51,7 @@ class NativeField:
 class FieldReading(Cached[NativeField]):
     """It declares no library, since no upgrade is worth a download."""
 
-    version, kind = 1, NativeField
+    version, kind = 2, NativeField
 
     experiment: str  # with its run's name
     request: Request
@@ -76,18 +83,34 @@ class FieldReading(Cached[NativeField]):
                 f"{list_paths(self.paths)}: {self.request} has no values in the job's box and years. Replace the file."
             )
         axes = read["lat"].values, read["lon"].values
-        return NativeField(read["time"].values, read.values, *axes, read.attrs["lone_widths"], read.attrs["credits"])
+        return NativeField(
+            read["time"].values,
+            read.values,
+            *axes,
+            *(read.attrs[name] for name in ("lone_widths", "credits", "summary")),
+        )
 
 
 @dataclass(frozen=True)
 class Regridded:
     coarse: CoarseField
     own: OwnCells | None
+    points: Array  # [cell, 3], of the model's own grid
+    summary: Summary = field(compare=False)
+
+    def shares_grid_with(self, other: "Regridded") -> bool:
+        """Judged in the middle, since one may have been cut to a smaller area before it was saved."""
+        middle = min(self.points, other.points, key=len).mean(axis=0)
+        for one, two in ((self.points, other.points), (other.points, self.points)):
+            central = one[np.linalg.norm(one - middle, axis=1).argsort()[: min(4, len(two))]]
+            if KDTree(two).query(central)[0].max() > _SAME_PLACE:
+                return False
+        return True
 
 
 @dataclass(frozen=True)
 class Regridding(Cached[Regridded]):
-    version, kind = 2, Regridded
+    version, kind = 3, Regridded
 
     reading: FieldReading
     grid: CoarseGrid
@@ -104,8 +127,8 @@ class Regridding(Cached[Regridded]):
 
     def build(self, workplace: Workplace) -> Regridded:
         # A local file is its own copy.
-        native = (
-            self.reading.build(workplace) if self.reading.is_cheap else ensure(self.reading, workplace)
-        ).labelled()
+        read = self.reading.build(workplace) if self.reading.is_cheap else ensure(self.reading, workplace)
+        native = read.labelled()
         coarse = coarsen(native, self.grid, self.regridder, quantity=str(self.reading.request))
-        return Regridded(coarse, OwnCells.of(native, self.grid, self.regridder) if self.keeps_own_cells else None)
+        own = OwnCells.of(native, self.grid, self.regridder) if self.keeps_own_cells else None
+        return Regridded(coarse, own, Sites.of_grid(read.lat, read.lon).points, read.summary)

@@ -1,5 +1,6 @@
 """Reading and checking a GCM run."""
 
+import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -24,6 +25,8 @@ from downscaler.grids.regrid import CoarseField
 from downscaler.inputs.catalog.runs import HISTORICAL, Run
 from downscaler.inputs.credits import Credits, merged
 from downscaler.inputs.gridded.request import Request
+from downscaler.inputs.quality.areas import require_no_jump
+from downscaler.inputs.quality.summary import Summary
 from downscaler.job import Job, Predictor
 from downscaler.model.daily.storms import WetDayChange
 from downscaler.model.predictors.sources import Source, common_months, gather
@@ -70,6 +73,7 @@ class RunReader:
     present: Years
     stand_in: Years | None  # for the present, if the run does not cover that
     days: dict[str, Files]  # daily pr by experiment, if it is to be read
+    summaries: list[Summary] = dataclasses.field(default_factory=list, compare=False)  # of the fields read so far
 
     @classmethod
     def of(
@@ -164,11 +168,16 @@ class RunReader:
 
     def _field(self, source: Source, workplace: Workplace) -> CoarseField:
         """History, then the scenario, which wins where they overlap."""
-        *earlier, scenario = (
-            ensure(self._regridding(experiment, source), workplace).coarse for experiment in self.files
-        )
+        parts = [ensure(self._regridding(experiment, source), workplace) for experiment in self.files]
+        self.summaries.extend(part.summary for part in parts)
+        *earlier, scenario = (part.coarse for part in parts)
         if not earlier:
             return scenario
+        if not parts[0].shares_grid_with(parts[1]):
+            raise InputError(
+                f"{earlier[0].where} and {scenario.where} are on different grids, and a change of grid would pass for "
+                "one of climate. Supply history and scenario on one grid, or exclude the model."
+            )
         history = earlier[0].at(earlier[0].months[earlier[0].months < scenario.months[0]])
         if source.variable == PRECIPITATION and len(history.months) >= 12 <= len(scenario.months):
             ratio = np.nanmean(scenario.values[:240]) / np.nanmean(history.values[-240:])
@@ -178,7 +187,11 @@ class RunReader:
                     "One of the two is not in the units it states: correct or replace it."
                 )
         months, values = np.r_[history.months, scenario.months], np.r_[history.values, scenario.values]
-        return CoarseField(months, values, history.credits | scenario.credits)
+        joined = CoarseField(months, values, history.credits | scenario.credits)
+        if source.variable != PRECIPITATION and (held := np.isfinite(values).all(axis=0)).any():
+            request = Request(source.variable, source.level)
+            require_no_jump(months, values[:, held].mean(axis=1), request, lambda _: joined.where)
+        return joined
 
     def _regridding(self, experiment: str, source: Source) -> Regridding:
         held = self.files[experiment]

@@ -4,11 +4,13 @@ import numpy as np
 
 from downscaler.core.errors import Problems
 from downscaler.grids.coarse import CoarseGrid, coarse_grid_over
+from downscaler.inputs.quality.summary import distinct
 from downscaler.inputs.target import Record
 from downscaler.job import Job
 from downscaler.model.observations import Observed, TargetData
 from downscaler.workflow.reading.mos import MosReading
 from downscaler.workflow.reading.reanalysis import ReanalysisReading
+from downscaler.workflow.reading.summaries import say_remarks
 from downscaler.workflow.reading.target import TargetReading, files_of
 from downscaler.workflow.reading.weather import ObservedWeather, WeatherReading
 from downscaler.workflow.stages.base import ensure
@@ -31,7 +33,10 @@ def read_observed(job: Job, workplace: Workplace, target: TargetData | None = No
             weather = ensure(WeatherReading.of(job, record), workplace)
     problems.raise_any()
     predictors = tuple(predictor.anywhere for predictor in job.changing_predictors)
-    return Observed(target, predictors, data, grid, weather.temperature, weather.days)
+    summaries = distinct([target.record.summary, *weather.summaries, *data.summaries])
+    if workplace.writes:
+        say_remarks(summaries, workplace)
+    return Observed(target, predictors, data, grid, weather.temperature, weather.days, summaries)
 
 
 def read_target_data(job: Job, workplace: Workplace) -> TargetData:

@@ -7,6 +7,7 @@ from downscaler.core.errors import InputError, Problems
 from downscaler.grids.amounts import TargetAmount
 from downscaler.grids.coarse import coarse_grid_over
 from downscaler.inputs.catalog.runs import Run, Selection, require_any
+from downscaler.inputs.quality.summary import Summary
 from downscaler.inputs.target import Record
 from downscaler.job import Job
 from downscaler.model.temperature.observed import SiteTemperature
@@ -33,6 +34,10 @@ class Plan:
     left_out: dict[str, str]
     temperature: SiteTemperature | None  # the observed, if every run has its own
     storm_change: str | None = None  # `daily.change`
+
+    @property
+    def summaries(self) -> tuple[Summary, ...]:
+        return tuple(summary for item in self.runs for summary in item.verdict.summaries)
 
 
 def make_plan(
@@ -115,6 +120,8 @@ def _observed_temperature(
     except InputError as error:
         workplace.progress.say(f"No temperature is written: {error}")
         return None
+    if temperature is None:
+        workplace.progress.say("No temperature is written: no observed tas was found. `temperature.paths` names it")
     if temperature and not candidates.have_temperature:
         workplace.progress.say("No temperature is written: not every run has tas")
         return None

@@ -22,6 +22,7 @@ from downscaler.inputs.gridded.derived import read_variable
 from downscaler.inputs.gridded.fields import AbsentError, Contents
 from downscaler.inputs.gridded.request import Request
 from downscaler.inputs.indices import is_index_file, read_index
+from downscaler.inputs.quality.summary import Summary, distinct
 from downscaler.inputs.target import Record
 from downscaler.model.observations import PredictorData, PredictorsData
 from downscaler.model.predictors.sources import Source, gather, sources_of
@@ -37,7 +38,7 @@ EVERYWHERE = np.ones(1, dtype=bool)
 
 @dataclass(frozen=True)
 class ReanalysisReading(Cached[PredictorsData]):
-    version, kind, slot = 2, PredictorsData, "cache/reanalysis"
+    version, kind, slot = 3, PredictorsData, "cache/reanalysis"
 
     predictors: tuple[job.Predictor, ...]
     reanalysis: job.Reanalysis
@@ -73,7 +74,7 @@ class ReanalysisReading(Cached[PredictorsData]):
             with problems.collect():
                 reader.check_amounts()
             problems.raise_any()
-        return PredictorsData(tuple(each))
+        return PredictorsData(tuple(each), summaries=distinct(reader.summaries))
 
 
 class _Reader:
@@ -84,6 +85,7 @@ class _Reader:
         self.contents: Contents = {}
         self.fields: dict[tuple, CoarseField] = {}
         self.last: dict[tuple, xr.DataArray] = {}
+        self.summaries: list[Summary] = []
 
     def read(self, predictor: job.Predictor) -> PredictorData:
         if predictor.index and predictor.path and is_index_file(predictor.path):
@@ -144,6 +146,7 @@ class _Reader:
         if key not in self.last:
             paths = expand([predictor.path] if predictor.path else self.stage.reanalysis.paths)
             self.last = {key: read_variable(lambda _: paths, key[1], self.contents)}
+            self.summaries.append(self.last[key].attrs["summary"])
         return self.last[key]
 
     def _above_ground(self, predictor: job.Predictor) -> NDArray:

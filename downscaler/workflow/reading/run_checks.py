@@ -8,6 +8,7 @@ import numpy as np
 from downscaler.core.calendars import Years, unbroken, year_of
 from downscaler.grids import weights
 from downscaler.inputs.credits import Credits
+from downscaler.inputs.quality.summary import Summary, distinct
 from downscaler.workflow.reading.gcm_days import WetDayReading
 from downscaler.workflow.reading.gcm_fields import FieldReading, Regridding
 from downscaler.workflow.reading.gcm_runs import IncompleteError, RunReader
@@ -28,6 +29,7 @@ class Verdict:
     temperature: str | None = None
     no_temperature: str | None = dataclasses.field(default=None, compare=False)  # why not
     credits: Credits = dataclasses.field(default_factory=dict, compare=False)
+    summaries: tuple[Summary, ...] = dataclasses.field(default=(), compare=False)
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,10 @@ class RunCheck(Cached[Verdict]):
         return weights.LIBRARIES[self.reader.regridder]
 
     def build(self, workplace: Workplace) -> Verdict:
+        fresh = replace(self, reader=replace(self.reader, summaries=[]))
+        return replace(fresh._verdict(workplace), summaries=distinct(fresh.reader.summaries))
+
+    def _verdict(self, workplace: Workplace) -> Verdict:
         try:
             fields = self.reader.read(workplace)
         except IncompleteError as error:

@@ -44,7 +44,7 @@ def files_of(patterns: Iterable[str | None]) -> Files:
 
 @dataclass(frozen=True)
 class TargetReading(Cached[TargetData]):
-    version, kind, slot = 2, TargetData, "cache/target"
+    version, kind, slot = 3, TargetData, "cache/target"
     libraries = ("scipy", *_GEOMETRY)
 
     target: job.Target

@@ -1,8 +1,9 @@
 """The observed temperature as a target, and the observed days."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,7 @@ from downscaler.grids.terrain import read_orography
 from downscaler.inputs.daily import NotDailyError, read_days
 from downscaler.inputs.files import expand
 from downscaler.inputs.gridded.request import AbsentError
+from downscaler.inputs.quality.summary import Summary, distinct
 from downscaler.inputs.target import LEAST_YEARS, Record, read_record
 from downscaler.inputs.temperature import AnyRecord, Temperatures, read_temperatures, step_keys
 from downscaler.model.daily.observed import DailyValues, ObservedDays
@@ -32,11 +34,12 @@ _LEAST_RANGE = 0.1  # K
 class ObservedWeather:
     temperature: SiteTemperature | None = None
     days: ObservedDays | None = None
+    summaries: tuple[Summary, ...] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True)
 class WeatherReading(Cached[ObservedWeather]):
-    version, kind, slot, libraries = 1, ObservedWeather, "cache/weather", NUMERICS
+    version, kind, slot, libraries = 2, ObservedWeather, "cache/weather", NUMERICS
 
     of_pr: job.Source | None  # the daily precipitation
     of_temperature: tuple[job.Source, ...]  # in order of preference
@@ -51,10 +54,8 @@ class WeatherReading(Cached[ObservedWeather]):
     def of(cls, job_: job.Job, record: Record) -> "WeatherReading":
         daily = _source(job_.daily if job_.daily.paths else job_.target) if job_.daily else None
         named = _source(job_.temperature) if job_.temperature else job.Source()
-        # Their own name and units are those of precipitation.
-        how = {"name": None, "units": None} if named.paths else {"name": named.name, "units": named.units}
         others = (daily, _source(job_.target), job.Source(paths=job_.reanalysis.paths))
-        of_temperature = [s for s in (named, *(s.model_copy(update=how) for s in others if s)) if s.paths]
+        of_temperature = [s for s in (named, *(_for_temperature(s, named) for s in others if s)) if s.paths]
         if not (job_.ensemble.temperature or job_.temperature):
             of_temperature = []
         sources = [*of_temperature, *filter(None, [daily])]
@@ -64,13 +65,23 @@ class WeatherReading(Cached[ObservedWeather]):
         return cls(daily, tuple(dict.fromkeys(of_temperature)), job_.temperature, *where, files)
 
     def build(self, workplace: Workplace) -> ObservedWeather:
+        summaries: list[Summary | None] = []
+
+        def noting(reader: Callable[..., AnyRecord]) -> Callable[..., AnyRecord]:
+            def read(*arguments: Any) -> AnyRecord:
+                record = reader(*arguments)
+                summaries.append(record.summary)
+                return record
+
+            return read
+
         with workplace.progress.stage("Reading temperature and days" if self.of_pr else "Reading temperature"):
-            temperature = self._monthly_temperature()
-            days = self._days(self.of_pr, with_temperature=bool(temperature)) if self.of_pr else None
+            temperature = self._monthly_temperature(noting(read_record))
+            days = self._days(noting(read_days), self.of_pr, with_temperature=bool(temperature)) if self.of_pr else None
         if days and self.of_temperature and not days.tas:
             why = "its steps are longer than a day" if temperature else "no file holds any"
             workplace.progress.say(f"The days have no temperature: {why}. `temperature.paths` names daily files.")
-        return ObservedWeather(temperature, days)
+        return ObservedWeather(temperature, days, distinct(summaries))
 
     def _read(self, reader: Callable, source: job.Source, variable: str) -> AnyRecord:
         if variable not in (PRECIPITATION, TEMPERATURE):
@@ -87,8 +98,8 @@ class WeatherReading(Cached[ObservedWeather]):
 
         return read_temperatures(sources, held)
 
-    def _monthly_temperature(self) -> SiteTemperature | None:
-        found = self._temperatures(read_record, self.of_temperature)
+    def _monthly_temperature(self, reader: Callable) -> SiteTemperature | None:
+        found = self._temperatures(reader, self.of_temperature)
         named = self.asked and self.asked.paths and set(expand(self.asked.paths))
         if self.asked and (found is None or (named and named.isdisjoint(found.credits))):
             paths = ", ".join(self.of_temperature[0].paths)
@@ -118,16 +129,16 @@ class WeatherReading(Cached[ObservedWeather]):
         surface = read_orography(self.orography, self.sites.extent)[0] if self.orography else None
         return from_grid(record, self.sites, lapse_rate, surface)
 
-    def _days(self, source: job.Source, *, with_temperature: bool) -> ObservedDays:
+    def _days(self, reader: Callable, source: job.Source, *, with_temperature: bool) -> ObservedDays:
         try:
-            pr = self._read(read_days, source, PRECIPITATION)
+            pr = self._read(reader, source, PRECIPITATION)
         except NotDailyError as error:
             raise InputError(
                 f"{error} `daily` takes its storms from at least three years of observed days. Name them with "
                 "`daily.paths`: they may be fewer years than the target's, or on a coarser grid."
             ) from None
         tas, extent, skew, credits = None, None, None, pr.credits
-        if found := self._temperatures(read_days, self.of_temperature if with_temperature else ()):
+        if found := self._temperatures(reader, self.of_temperature if with_temperature else ()):
             on_days = partial(on_time_axis, months=step_keys(found.months), axis=step_keys(pr.months))
             tas, credits = DailyValues(on_days(found.mean), found.sites), credits | found.credits
             extent, skew = (None if part is None else on_days(part) for part in (found.range, found.skew))
@@ -139,4 +150,13 @@ class WeatherReading(Cached[ObservedWeather]):
 
 def _source(section: job.Source) -> job.Source:
     """Without the section's other keys."""
-    return job.Source(**{name: getattr(section, name) for name in job.Source.model_fields})
+    kind = job.PrecipitationSource if isinstance(section, job.PrecipitationSource) else job.Source
+    return kind(**{name: getattr(section, name) for name in job.Source.model_fields})
+
+
+def _for_temperature(source: job.Source, asked: job.Source) -> job.Source:
+    """Its own name, units and codes are those of precipitation: -1 is a real temperature."""
+    given = job.Source() if asked.paths else asked
+    words = tuple(code for code in source.missing or () if isinstance(code, str))
+    missing = (*words, *(given.missing or ())) or None
+    return source.model_copy(update={"name": given.name, "units": given.units, "missing": missing})

@@ -15,6 +15,7 @@ from downscaler.model.temperature.observed import SiteTemperature
 from downscaler.model.trained import Model
 from downscaler.stores.folder import Folder
 from downscaler.stores.model_files import save_model
+from downscaler.workflow.reading.summaries import write_summaries
 from downscaler.workflow.stages.base import NUMERICS, Built, Published
 from downscaler.workflow.stages.keys import Input, digest, licences
 from downscaler.workflow.workplace import Workplace
@@ -91,6 +92,7 @@ class Training(Published):
         fitting = self.fit.model(observations, years, self.reference, tasks, hindcasts=False, temperature=temperature)
         model = workplace.workers.compute(tasks, fitting, f"Training {method}")
         save_model(model, folder)
+        write_summaries(folder, self.observations.value.summaries)
         groups = zip(model.features.groups, model.features.encoders, strict=True)
         unused = {group.label: len(encoder.left_out) for group, encoder in groups if len(encoder.left_out)}
         for label, count in unused.items():
