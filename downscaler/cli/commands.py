@@ -186,6 +186,7 @@ def interpolate(
     statistic: Annotated[str, typer.Option(help="mean, gev (return levels) or factors (gauges over --grid).")] = "mean",
     units: Annotated[str | None, typer.Option(help="The units of the values.")] = None,
     grid: Annotated[str | None, typer.Option(help="A precipitation file whose grid to use.")] = None,
+    grid_units: Annotated[str | None, typer.Option(help="That file's units, if it does not say.")] = None,
     step: Annotated[float | None, typer.Option(min=0.001, help="Or a grid of this spacing, in degrees.")] = None,
     crs: Annotated[str | None, typer.Option(help="The coordinate system of projected positions.")] = None,
     elevation: Annotated[str | None, typer.Option(help="An elevation grid, for elevation and slope.")] = None,

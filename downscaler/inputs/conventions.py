@@ -19,6 +19,10 @@ _CLOSE_THEIR_HOUR = ("tp", "total_precipitation", "mtpr", "avg_tprate", "mx2t", 
 _TOTALS = "Say which, with `totals: per-step` or `totals: since-midnight`."
 
 
+class NoUnitsError(InputError):
+    """Neither the file nor the job gives any."""
+
+
 @dataclass(frozen=True)
 class Label:
     """What a file says of its values."""
@@ -33,7 +37,7 @@ class Label:
     def of(cls, where: str, name: str, attrs: Mapping, request: Request) -> "Label":
         if not (units := request.units or attrs.get("units")):
             example = "mm/day`, or `units: mm` for totals" if request.definition.accumulates else None
-            raise InputError(
+            raise NoUnitsError(
                 f"{where}: the file gives no units. Add them to the job, for instance "
                 f"`units: {example or request.definition.units + '`'}."
             )

@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import xarray as xr
+
+from downscaler import job
 from downscaler.core.errors import InputError
 from downscaler.core.sites import Sites
-from downscaler.core.variables import TEMPERATURE
+from downscaler.core.variables import PRECIPITATION, TEMPERATURE
 from downscaler.inputs.files import is_table
 from downscaler.inputs.gauges.series import SiteValues, read_series
 from downscaler.inputs.gridded.fields import GaugesError, read_field
@@ -54,3 +57,15 @@ def _from_grids(paths: Sequence[str], request: Request) -> SiteValues:
     return SiteValues(
         field["time"].values, values, sites, *(field.attrs[name] for name in ("calendar", "credits", "summary"))
     )
+
+
+def read_grid(paths: Sequence[str], units: str | None) -> xr.DataArray:
+    """Monthly precipitation as `read_field` gives it, also from tables whose positions lie on a lattice."""
+    if not all(map(is_table, paths)):
+        return read_field(paths, Request(PRECIPITATION, units=units))
+    read = read_series(paths, Request(PRECIPITATION, units=units, source=job.Source()))
+    if not read.sites.is_rectilinear:
+        raise InputError(f"{paths[0]}: its positions are gauges, and a grid is needed here. Name a gridded file.")
+    axes = {"time": read.rows, "lat": read.sites.frame_lat, "lon": read.sites.frame_lon}
+    attrs = {"lone_widths": (0.0, 0.0), "credits": read.credits, "summary": read.summary}
+    return xr.DataArray(read.sites.to_frame(read.values), axes, tuple(axes), attrs=attrs)

@@ -28,7 +28,8 @@ class Block:
         order = np.argsort(self.stamps.months, kind="stable")
         starts = np.unique(self.stamps.months[order], return_index=True)[1]
         in_month = np.array([part.sum(axis=0) for part in np.split(valid[order], starts[1:])])
-        is_sparse = ((in_month > 0) & (in_month <= min(7, 10 / step))).sum(axis=0) >= 3
+        few = (in_month > 0) & (in_month <= min(7, 10 / step))
+        is_sparse = (few[:-2] & few[1:-1] & few[2:]).any(axis=0)
         apart = np.zeros(len(self.sites), dtype=bool)
         for site in np.flatnonzero(is_sparse):
             own = self.stamps.moved_to(self.stamps.days[valid[:, site]])

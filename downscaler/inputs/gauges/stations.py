@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import cache
 from pathlib import PurePath
 
 import numpy as np
@@ -143,6 +144,7 @@ class Stations:
         )
 
 
+@cache
 def _plain(name: str) -> str:
     """Without letter case, leading zeros, and the marks between words."""
     return re.sub(r"\b0+(?=\d+\b)", "", " ".join(re.split(r"[\s_.-]+", name.casefold())).strip())

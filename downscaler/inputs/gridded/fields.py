@@ -93,7 +93,10 @@ def _pieces(
                 elif found:
                     elsewhere.append(found)
     if not pieces:
-        raise request.absent(paths, [*(name for path in paths for name in contents[path]), *elsewhere])
+        others = [
+            name for path in paths for name in contents[path] if not request.name_among({name: contents[path][name]})
+        ]
+        raise request.absent(paths, [*others, *elsewhere])
     return pieces, notes
 
 

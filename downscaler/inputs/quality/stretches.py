@@ -39,12 +39,6 @@ def scatter(series: NDArray) -> NDArray:
     return 1.05 * median(np.abs(np.diff(series, axis=0)))
 
 
-def running_sum(values: NDArray, width: int) -> NDArray:
-    """[row, ...] to [row - width + 1, ...], with NaN as zero."""
-    total = np.cumsum(np.concatenate([np.zeros_like(values[:1]), np.nan_to_num(values)]), axis=0)
-    return total[width:] - total[:-width]
-
-
 def odd_amounts(months: NDArray, amounts: NDArray, *, is_observed: bool) -> list[Stretch]:
     """The stretches of `amounts` [month, series], in mm/day, that are of another order than the rest.
 
@@ -59,44 +53,49 @@ def odd_amounts(months: NDArray, amounts: NDArray, *, is_observed: bool) -> list
         return []
     normals = monthly_mean(amounts, months)
     normal = np.where(np.isnan(amounts), np.nan, normals[calendar_month(months)])
-    yearly, usual = _log_ratios(amounts, normal, np.nansum(normals, axis=0), per_year, 1)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        by_month = amounts / normal / usual
-    sigma = scatter(yearly[::per_year])
-    few = np.isfinite(amounts).sum(axis=0) < 15 * per_year
+    fallen, expected, in_year = _totals(amounts), _totals(normal), np.nansum(normals, axis=0)
+    whole_years = _ratios(fallen[::per_year], expected[::per_year], 1, in_year)
+    usual = median(np.where(whole_years > 1e-9, whole_years, np.nan))
+    normal = np.where(normal > 0, normal * usual, np.nan)
+    sigma = scatter(np.log(whole_years / usual + _FLOOR))
+    few = np.isfinite(whole_years).sum(axis=0) < 15
     if few.any():  # too few years to show their scatter; that of the months is greater
-        sigma[few] = scatter(np.log(by_month[:, few] + _FLOOR))
-    is_desert = ~(np.nansum(normals, axis=0) / per_year * np.maximum(usual, 1) > _DESERT)
+        sigma[few] = scatter(np.log(amounts[:, few] / normal[:, few] + _FLOOR, dtype=np.float32))
+    is_desert = ~(in_year / per_year * np.maximum(usual, 1) > _DESERT)
     found: dict[int, Stretch] = {}
     for years, spread in ((5, sigma / 2), (1, sigma)):
         width = years * per_year
         if len(months) < 2 * width:
             continue
-        z = yearly if years == 1 else _log_ratios(amounts, normal, np.nansum(normals, axis=0), per_year, years)[0]
+        ratios = _ratios(fallen, expected, width, years * in_year) / usual
+        extremes = np.log([np.fmin.reduce(ratios) + _FLOOR, np.fmax.reduce(ratios) + _FLOOR])
         wet = np.maximum(np.log(_LEAST_RATIO[years]), _SIGMAS * spread)
         always = _FLOOR / 2 if is_observed and years == 1 else _NEXT_TO_NOTHING
         dry = np.log(np.clip((1 - _SIGMAS * spread / 3) ** 3, always, 1 / _LEAST_RATIO[years]))
         for side, limit in ((-1, -dry), (1, wet)):
-            for series in np.flatnonzero((side * z > limit).any(axis=0) & ~is_desert):
-                own = side * z[:, series]
+            for series in np.flatnonzero((side * extremes > limit).any(axis=0) & ~is_desert):
+                own = side * np.log(ratios[:, series] + _FLOOR)
                 known = own[np.isfinite(own)]
                 if np.abs(known[width:] - known[:-width]).max(initial=0) > 0.8 * limit[series]:
                     least = max(np.median(own[own > limit[series]]) / 2, np.log(_LEAST_RATIO[5]))
-                    is_odd = side * np.log(by_month[:, series] + _FLOOR) > least
-                    inside = _trimmed(own > limit[series], is_odd) & np.isfinite(by_month[:, series])
+                    by_month = side * np.log(amounts[:, series] / normal[:, series] + _FLOOR)
+                    inside = _trimmed(own > limit[series], by_month > least) & np.isfinite(by_month)
                     found[series] = _stretch(series, inside, amounts[:, series], normal[:, series])
     return [stretch for stretch in found.values() if len(stretch.rows)]
 
 
-def _log_ratios(
-    amounts: NDArray, normal: NDArray, yearly_normal: NDArray, per_year: int, years: int
-) -> tuple[NDArray, NDArray]:
-    """log r for each window, NaN where most of its normal rain is unknown; and the usual ratio to the normal."""
-    expected = running_sum(normal, years * per_year)
-    expected = np.where(expected > 0.7 * years * yearly_normal, expected, np.nan)
-    ratio = np.maximum(running_sum(amounts, years * per_year), 0) / expected
-    usual = median(np.where(ratio > 1e-9, ratio, np.nan))
-    return np.log(ratio / usual + _FLOOR), usual
+def _totals(values: NDArray) -> NDArray:
+    """[row, series] to [row + 1, series]: the sum before each row, with NaN as zero."""
+    totals = np.zeros((len(values) + 1, values.shape[1]))
+    np.cumsum(np.fmax(values, 0), axis=0, out=totals[1:])
+    return totals
+
+
+def _ratios(fallen: NDArray, expected: NDArray, width: int, whole: NDArray) -> NDArray:
+    """Of two `_totals` over each window. NaN where its months with values have under 70% of a `whole` one's normal."""
+    normal = expected[width:] - expected[:-width]
+    normal[normal <= 0.7 * whole] = np.nan
+    return (fallen[width:] - fallen[:-width]) / normal
 
 
 def _trimmed(windows: NDArray[np.bool_], is_odd: NDArray[np.bool_]) -> NDArray[np.bool_]:
@@ -153,7 +152,7 @@ def jumps(months: NDArray, series: NDArray, least_in_month: float, least_in_year
     rows = np.flatnonzero(np.abs(change) > np.maximum(least_in_month, 14.8 * spread[calendar]))
     if len(rows):
         return rows, change[rows[np.abs(change[rows]).argmax()]]
-    yearly = running_sum(anomaly, per_year) / per_year
+    yearly = np.convolve(anomaly, np.ones(per_year) / per_year, "valid")
     # Across a gap, as between time slices, the climate may have changed.
     change = (yearly[per_year:] - yearly[:-per_year]) * (months[2 * per_year - 1 :] - months[: 1 - 2 * per_year] < 36)
     greatest = np.abs(change).argmax()

@@ -8,7 +8,7 @@ from pathlib import PurePath
 import numpy as np
 from numpy.typing import NDArray
 
-from downscaler.core.calendars import Years, year_of
+from downscaler.core.calendars import Years, calendar_month, year_of
 from downscaler.core.sites import Sites
 from downscaler.core.words import counted
 from downscaler.inputs.files import list_paths
@@ -55,17 +55,19 @@ class Summary:
         """From monthly `values` [month, site]."""
         valid = np.isfinite(values)
         counts = valid.sum(axis=0)
-        totals = values.sum(axis=0) if valid.all() else values.sum(axis=0, where=valid)
-        seasons = len(np.unique(months % 12))
+        totals = values.sum(axis=0) if valid.all() else np.where(valid, values, 0).sum(axis=0)
+        seasons, years = len(np.unique(calendar_month(months))), year_of(months).tolist()
 
         def account(held: NDArray, count: float, total: float, names: Iterable[str]) -> Account:
-            missing = sum((notes.missing.get(name, Counter()) for name in names), Counter())
+            missing: Counter[str] = Counter()
+            for name in names:
+                missing.update(notes.missing.get(name, ()))
             findings = tuple(finding for name in names for finding in notes.findings.get(name, ()))
             if not count:
                 return Account(None, 0, None, dict(missing), findings)
-            first, last = (int(year_of(month)) for month in months[held][[0, -1]])
+            first, last = years[held.argmax()], years[-1 - held[::-1].argmax()]
             share = count / seasons / (last - first + 1)
-            return Account((first, last), round(share, 4), float(total / count), dict(missing), findings)
+            return Account((first, last), round(float(share), 4), float(total / count), dict(missing), findings)
 
         gauges = {name: account(valid[:, at], counts[at], totals[at], [name]) for at, name in enumerate(sites.names)}
         held = max(np.count_nonzero(counts), 1)

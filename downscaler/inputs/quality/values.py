@@ -153,7 +153,7 @@ class Screen:
         low, high = believable_range(request.variable, request.level)
         return UnbelievableError(
             f"{first}, far outside the believable {low:.4g} to {high:.4g} of {request}.{others} The file is broken, "
-            f"or the stated units or level are wrong: correct it, set `units:`{code}."
+            f"or the stated units or level are wrong: correct it, or set `units:`{code}."
         )
 
     def _count(self, steps: NDArray, place: NDArray, saved: NDArray, coded: NDArray, odd: NDArray) -> None:

@@ -13,10 +13,10 @@ from downscaler.core.errors import InputError
 from downscaler.core.sites import Sites
 from downscaler.core.words import suggest
 from downscaler.grids.covariates import covariates
+from downscaler.inputs.conventions import NoUnitsError
 from downscaler.inputs.files import expand
 from downscaler.inputs.gauges.gauge_values import read_column, read_yearly
-from downscaler.inputs.gridded.fields import read_field
-from downscaler.inputs.gridded.request import Request
+from downscaler.inputs.sources import read_grid
 from downscaler.inputs.target import read_record
 from downscaler.model import surfaces
 from downscaler.products.gauge_maps import factor_maps, level_maps, mean_map
@@ -44,6 +44,7 @@ def interpolate(
     statistic: str = "mean",
     units: str | None = None,
     grid: str | os.PathLike | None = None,
+    grid_units: str | None = None,
     step: float | None = None,
     crs: str | None = None,
     elevation: str | os.PathLike | None = None,
@@ -60,7 +61,10 @@ def interpolate(
         raise InputError("Factors compare the gauges with a precipitation grid. Name it with --grid.")
     if Path(to).exists() and b"written by downscaler" not in Path(to).read_bytes():
         raise InputError(f"{to}: exists and was not written by downscaler. Name another file.")
-    positions, field = os.fspath(stations), read_field(expand([os.fspath(grid)]), Request("pr")) if grid else None
+    try:
+        positions, field = os.fspath(stations), read_grid(expand([os.fspath(grid)]), grid_units) if grid else None
+    except NoUnitsError:
+        raise InputError(f"{grid}: the file gives no units. Add them, for instance `--grid-units mm/day`.") from None
     table = read_column(positions, column, crs) if column else read_yearly(str(values), positions, crs)
     if table is None:
         paths = expand([str(values)])
