@@ -13,6 +13,7 @@ from downscaler.core.sites import Sites
 
 STRETCH_BYTES = 32 * 2**20
 BAND_SITES = 1024
+SLAB_BYTES = 4 * 2**20
 
 Selection = slice | NDArray  # of the sites
 
@@ -62,6 +63,13 @@ def in_stretches(months: NDArray, years: int) -> list[slice]:
     """Rows of ascending `months`, or of the months of days, so many years at a time."""
     starts = np.unique(year_of(months), return_index=True)[1][::years].tolist()
     return [slice(start, stop) for start, stop in pairwise([*starts, len(months)])]
+
+
+def slabs_of(values: NDArray) -> list[slice]:
+    """Rows of a table, few enough to stay in the processor's cache. They come in twelves, in case they are months."""
+    rows, columns = values.shape
+    step = 12 * max(1, SLAB_BYTES // (values.itemsize * 12 * columns))
+    return [slice(first, first + step) for first in range(0, rows, step)]
 
 
 def _as_slice(positions: NDArray) -> Selection:

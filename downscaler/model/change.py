@@ -77,16 +77,22 @@ def fit_adjustment(
         if month not in model.calendar_months:
             continue
         rows = [of_month & within(months, window) for window in windows]
-        latents = [pilots.latent(each) for each in rows]
+        latents: dict[int, NDArray] = {}  # each is large, and only a gain needs them all at once
         if spread_change is not None:
+            latents = {window: pilots.latent(each) for window, each in enumerate(rows)}
             centre[month] = latents[today].mean(axis=(0, 1))
-            spreads = np.array([_relative_spread(latent, model.warp.power) for latent in latents])
+            spreads = np.array([_relative_spread(latent, model.warp.power) for latent in latents.values()])
             log_gain[:, month] = np.log(spread_change[:, month] * spreads[today] / spreads)
-            for latent, of_window in zip(latents, years, strict=True):
+            for latent, of_window in zip(latents.values(), years, strict=True):
                 gain = _curve(knots, of_window, log_gain[:, month], extend=False)
                 latent[:] = centre[month] + gain * (latent - centre[month])
+        else:
+            latents[today] = pilots.latent(rows[today])
         threshold[month] = pilots.threshold(latents[today], present.dry_share[month])
-        expected = [pilots.expected(latent, each, threshold) for latent, each in zip(latents, rows, strict=True)]
+        expected = [
+            pilots.expected(latents.pop(window) if window in latents else pilots.latent(each), each, threshold)
+            for window, each in enumerate(rows)
+        ]
         wet_share = 1 - np.nan_to_num(present.dry_share[month])
         log_curve[:, month], found = _solve_curve(windows, today, expected, mean_change[:, month], wet_share)
         factor[month] = factor_for(present.mean[month], found)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from downscaler import job
 from downscaler.core.arrays import Array, Dims
+from downscaler.core.bands import slabs_of
 from downscaler.core.calendars import in_cycles
 from downscaler.core.errors import FitError
 from downscaler.core.tasks import Tasks
@@ -92,12 +93,14 @@ class Emulator:
     def precipitation(self, latent: NDArray, features: Features, threshold: NDArray) -> NDArray:
         """[month, site] draws of z to mm/day, in place. `threshold` is [12, site]."""
         residuals = self.residuals
-        values = amounts(latent, features.months, threshold, residuals.warp, residuals.noise)
-        table, calendar = in_cycles(values, features.months)
-        table *= residuals.margin.factor[calendar].astype(np.float32, copy=False)
-        if residuals.cell_means and features.coarse is not None:
-            residuals.cell_means.keep(values, features.coarse)
-        return values
+        for rows in slabs_of(latent):
+            months = features.months[rows]
+            values = amounts(latent[rows], months, threshold, residuals.warp, residuals.noise)
+            table, calendar = in_cycles(values, months)
+            table *= residuals.margin.factor[calendar].astype(np.float32, copy=False)
+            if residuals.cell_means and features.coarse is not None:
+                residuals.cell_means.keep(values, features.coarse[rows])
+        return latent
 
 
 def _margin(data: Training, held_out: NDArray, bias: NDArray, spread: NDArray, noise: CorrelatedNoise) -> Margin:

@@ -28,7 +28,8 @@ class Pilots:
     def latent(self, rows: NDArray) -> NDArray:
         given = self.emulator.given(self._features(rows))
         white = self._white(len(self.weathers) // 2, int(rows.sum()))
-        latent = given.spread.reshape(white.shape) * white
+        latent = given.spread.reshape(white.shape)
+        latent *= white
         latent += given.mean.reshape(white.shape)
         return latent
 

@@ -10,6 +10,7 @@ from scipy import sparse
 from scipy.special import ndtri
 
 from downscaler.core.arrays import Array, Dims
+from downscaler.core.bands import slabs_of
 from downscaler.core.calendars import calendar_month, in_cycles
 from downscaler.core.randomness import Key, stream
 from downscaler.core.sites import Sites
@@ -133,21 +134,29 @@ class CorrelatedNoise:
         desert's rain is sampled well.
         """
         months = np.arange(pairs * years)
-        drawn = self.draw(months, ("stratified", *key)) / self.scale[calendar_month(months)]
-        drawn = np.ascontiguousarray(drawn.T).reshape(-1, pairs, years)
-        sizes = np.abs(drawn)
-        by_stratum = sizes.argsort(axis=1)
-        strata = np.take_along_axis(sizes, by_stratum, 1)
-        np.put_along_axis(
-            strata, strata.argsort(axis=2), ndtri(0.5 + (months + 0.5) / (2 * len(months))).reshape(pairs, years), 2
-        )
-        np.put_along_axis(sizes, by_stratum, strata, 1)
-        half = np.copysign(sizes, drawn).transpose(1, 2, 0)
-        return np.concatenate([half, -half], out=np.empty((2 * pairs, *half.shape[1:]), dtype=np.float32))
+        by_site = (self.draw(months, ("stratified", *key)) / self.scale[calendar_month(months)]).T
+        noise = np.empty((2 * pairs, years, len(by_site)), dtype=np.float32)
+        for sites in slabs_of(by_site):
+            drawn = np.ascontiguousarray(by_site[sites]).reshape(-1, pairs, years)
+            noise[:pairs, :, sites] = _with_normal_sizes(drawn).transpose(1, 2, 0)
+        np.negative(noise[:pairs], out=noise[pairs:])
+        return noise
 
     def _local(self, rng: np.random.Generator, count: int) -> NDArray:
         """[count, site] draws of W w."""
         return (self._local_matrix @ rng.standard_normal((len(self.neighbours), count), dtype=np.float32)).T
+
+
+def _with_normal_sizes(drawn: NDArray) -> NDArray:
+    """[site, pair, year] values with their signs, and as sizes the half-normal quantiles: one per stratum and year."""
+    _, pairs, years = drawn.shape
+    quantiles = ndtri(0.5 + (np.arange(pairs * years) + 0.5) / (2 * pairs * years)).reshape(pairs, years)
+    sizes = np.abs(drawn)
+    by_stratum = sizes.argsort(axis=1)
+    strata = np.take_along_axis(sizes, by_stratum, 1)
+    np.put_along_axis(strata, strata.argsort(axis=2), quantiles, 2)
+    np.put_along_axis(sizes, by_stratum, strata, 1)
+    return np.copysign(sizes, drawn)
 
 
 def _squares(values: NDArray) -> NDArray:

@@ -35,7 +35,7 @@ def load_model(path: str | os.PathLike) -> Model:
     try:
         if version not in (1, FORMAT):
             raise NewerModelError(f"has model format {version}, and this release reads up to {FORMAT}")
-        return from_tree(read_format_1(folder) if version == 1 else _read_tree(folder, header["sha256"]))
+        return from_tree(read_format_1(folder)) if version == 1 else _read_model(folder, header["sha256"])
     except NewerModelError as error:
         raise InputError(f"{folder.url}: {error}. Upgrade downscaler.") from None
     except (OSError, ValueError, TypeError, LookupError, EOFError, zipfile.BadZipFile) as error:
@@ -43,9 +43,10 @@ def load_model(path: str | os.PathLike) -> Model:
         raise InputError(f"{folder.url}: the model is damaged ({cause}). Train it again.") from error
 
 
-def _read_tree(folder: Folder, checksum: str) -> xr.DataTree:
-    content = folder["model.nc"]
-    if hashlib.sha256(content).hexdigest() != checksum:  # HDF5 does not notice a changed value
-        raise ValueError("model.nc does not match its checksum")
-    with xr.open_datatree(io.BytesIO(content), engine=ENGINE, decode_times=False, decode_timedelta=False) as tree:
-        return tree.load()
+def _read_model(folder: Folder, checksum: str) -> Model:
+    """The tree stays lazy: its nodes refer to each other, and would hold a second copy until the next collection."""
+    with io.BytesIO(folder["model.nc"]) as file:
+        if hashlib.sha256(file.getvalue()).hexdigest() != checksum:  # HDF5 does not notice a changed value
+            raise ValueError("model.nc does not match its checksum")
+        with xr.open_datatree(file, engine=ENGINE, cache=False, decode_times=False, decode_timedelta=False) as tree:
+            return from_tree(tree)

@@ -61,6 +61,7 @@ def _without_pictures(monkeypatch):
 def use_small_pieces(monkeypatch):
     monkeypatch.setattr(bands, "STRETCH_BYTES", 12_000)
     monkeypatch.setattr(bands, "BAND_SITES", 7)
+    monkeypatch.setattr(bands, "SLAB_BYTES", 4000)
     monkeypatch.setattr(banded, "MOST_BYTES", 1000)
     monkeypatch.setattr(dataset, "WRITTEN_AT_ONCE", 65_000)
 

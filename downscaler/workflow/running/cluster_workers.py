@@ -1,6 +1,5 @@
 """Running graphs of tasks on a Dask cluster that starts when first needed."""
 
-import ctypes
 import tempfile
 import threading
 import time
@@ -73,7 +72,7 @@ class ClusterWorkers(Workers):
     def run(self, tasks: Tasks, *phases: Phase) -> list[list[Any]]:
         with self._explaining():
             submitted = self._submit(tasks, [phase.tasks for phase in phases])
-            _give_back_freed_memory()
+            worker_side.give_back_freed_memory()  # what making the graph took: the job only waits now
             try:
                 return [self._gather(phase, futures) for phase, futures in zip(phases, submitted, strict=True)]
             finally:
@@ -239,12 +238,6 @@ class ClusterWorkers(Workers):
                 if self._lost:
                     self.client.run_on_scheduler(_place_stranded_tasks)
         return present
-
-
-def _give_back_freed_memory() -> None:
-    """The job only waits now, and glibc would keep the hundreds of MB that its threads freed while making the graph."""
-    with suppress(AttributeError):  # other C libraries
-        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _place_stranded_tasks(dask_scheduler: Any) -> None:

@@ -1,12 +1,14 @@
 """What happens on a worker around every task, and what it can be asked."""
 
+import ctypes
 import os
 import resource
 import shutil
 import subprocess
 import time
 from collections.abc import Callable
-from functools import cache
+from contextlib import suppress
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +26,7 @@ def guarded(check: Callable[[], None], function: Callable[..., Any], *arguments:
     # Sums are rounded alike only on one thread, and members must not depend on the machine's cores. The limit
     # stays, since a worker with several threads may be in the middle of another task when this one ends.
     _thread_pools().limit(limits=1)
+    _give_back_once_in(second=int(time.monotonic()))
     return function(*with_values(arguments))
 
 
@@ -44,6 +47,18 @@ def _thread_pools() -> ThreadpoolController:
     import scipy.linalg  # noqa: F401 - its wheel brings a BLAS of its own, which must be loaded to be found
 
     return ThreadpoolController()
+
+
+def give_back_freed_memory() -> None:
+    """glibc keeps the holes in its heap, which come to hundreds of MB, and puts the largest arrays elsewhere."""
+    with suppress(AttributeError):  # other C libraries
+        ctypes.CDLL(None).malloc_trim(0)
+
+
+@lru_cache(1)
+def _give_back_once_in(second: int) -> None:
+    """Not before every short task, which would then spend its time faulting the same pages in."""
+    give_back_freed_memory()
 
 
 def peak_memory() -> int:
