@@ -31,7 +31,7 @@ class TargetAmount:
             np.unique(calendar_month(record.months)),
             np.bincount(grid.cell_of(sites.lat, sites.lon), sites.area, grid.size),
             list_paths(list(record.credits)),
-            record.summary.whole.mean if record.summary else None,
+            record.mean_as_read,
         )
 
     def require_alike(self, pr: CoarseField, years: Years) -> None:

@@ -36,6 +36,7 @@ class Record:
     credits: Credits = dataclasses.field(compare=False)
     left_out: int = 0  # sites with some values, but too few
     summary: Summary | None = dataclasses.field(default=None, compare=False)
+    mean_as_read: float | None = dataclasses.field(default=None, compare=False)  # before any correction
 
     def during(self, keep: NDArray[np.bool_]) -> "Record":
         return replace(self, months=self.months[keep], values=self.values[keep])
@@ -69,20 +70,18 @@ def read_target(target: job.Target, region: job.Region, periods: job.Periods) ->
     if keep.sum() > MOST_SITES:
         raise InputError(f"{where}: {keep.sum():,} sites pass the limit of {MOST_SITES:,}. Set a smaller `region:`.")
     values = record.values[:, keep]
-    if np.nanmean(values) < DRIEST_MEAN:
+    if (mean := float(np.nanmean(values))) < DRIEST_MEAN:
         raise InputError(
-            f"{where}: the mean precipitation is {np.nanmean(values):.2g} mm/day, less than in any "
+            f"{where}: the mean precipitation is {mean:.2g} mm/day, less than in any "
             "desert. The stated units are wrong: set `units:` under `target:`."
         )
     too_short, summary = valid.any(axis=0) & ~keep, record.summary
-    if summary:
-        summary = replace(summary, whole=replace(summary.whole, mean=float(np.nanmean(values))))
     if summary and sites.are_gauges:
         outside = set(sites.subset(~inside).names)
         summary = summary.of_gauges(summary.gauges.keys() - outside)
         summary = summary.leaving_out("with too few values in the training years", sites.subset(inside & ~keep).names)
     sites = _trimmed(sites.subset(keep)) if box else sites.subset(keep)
-    record = Record(record.months, values, sites, record.credits, int(too_short.sum()), summary)
+    record = Record(record.months, values, sites, record.credits, int(too_short.sum()), summary, mean)
     return record.during(np.isfinite(values).any(axis=1))
 
 

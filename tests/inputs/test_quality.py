@@ -42,7 +42,7 @@ def during(time, first, last):
         ("pr", "2045", "2074", lambda x: x / 1000, r"2045-01 to 2074-12|2015-01 to 2044-12"),
         ("pr", "2030", "2039", lambda x: x / 10, r"0\.\d+ times as much in 2030-\d\d to 2039"),
         ("pr", "2030", "2039", lambda x: x * 24, r"2\d\.?\d* times as much in 2030-01 to 2039-12"),
-        ("pr", "2050", "2054", lambda x: x * 0, "0 times as much in 2050-01 to 2054-12"),
+        ("pr", "2050", "2054", lambda x: x * 0, "is 0 in 2050-01 to 2054-12 in 6 cells"),
         ("pr", "2040-04", "2040-04", lambda x: x * 0, "0 times as much in 2040-04 as"),
         ("pr", "2040-04", "2040-04", lambda x: x * 1000, "2040-04"),
         ("tas", "2040-04", "2040-04", lambda x: x * 0, "in 2040-04 is 0 K"),
@@ -87,6 +87,21 @@ def test_a_sea_of_zeros_is_left_out_and_a_desert_is_not(tmp_path):
     assert sea.summary.whole.findings == ("3 cells with only zeros beside wet neighbours: left out",)
     assert np.isfinite(desert.values).all()
     assert desert.summary.whole.findings == ("3 cells with only zeros: kept",)
+
+
+def test_part_of_a_models_grid_written_as_zeros_is_refused(tmp_path):
+    values = field_of("pr")
+    values[120:180, 0] = 0
+    with pytest.raises(InputError, match="is 0 in 2025-01 to 2029-12 in 3 cells"):
+        read_field([grid_file(tmp_path / "a.nc", values, time=FIRSTS)], Request("pr"))
+
+
+def test_a_sea_of_zero_degrees_is_left_out(tmp_path):
+    values = field_of("tas") - 273.15
+    values[:, 0] = 0
+    path = grid_file(tmp_path / "a.nc", values, name="tas", units="degC", time=FIRSTS)
+    record = read_record([path], job.Source(), None, None, "tas")
+    assert np.isnan(record.values).all(axis=0).tolist() == [True] * 3 + [False] * 3
 
 
 def rain():
@@ -155,13 +170,28 @@ def test_a_short_month_is_counted(tmp_path):
     assert summary.gauges["C"].missing == {"months with values for under 90% of their time": 1}
 
 
-@pytest.mark.parametrize(("first", "last"), [("1991", "1994"), ("1991-01", "1991-08")])
+@pytest.mark.parametrize(("first", "last"), [("1991", "1994"), ("1991-01", "1991-05")])
 def test_zeros_beside_wet_neighbours_are_missing(tmp_path, first, last):
     frame = rain()
     frame.loc[first:last, "A"] = 0
     record = gauges(tmp_path, frame)
     np.testing.assert_array_equal(np.flatnonzero(np.isnan(record.values).any(axis=1)), during(DAYS, first, last))
     assert "zeros that cannot be a drought, now missing, in 1991-01 to 199" in record.summary.gauges["A"].findings[0]
+
+
+def test_one_dry_month_beside_wet_neighbours_is_named(tmp_path):
+    frame = rain()
+    frame.loc["1990-03", "A"] = 0
+    assert gauges(tmp_path, frame).summary.gauges["A"].findings == (
+        "has no rain, while its neighbours are wet, in 1990-03",
+    )
+
+
+def test_a_jump_at_all_thermometers_is_refused(tmp_path):
+    frame = warmth()
+    frame.loc["1991":] += 12
+    with pytest.raises(InputError, match=r"its tas jumps by \+1\d.* in 1991-01"):
+        gauges(tmp_path, frame, variable="tas")
 
 
 def test_one_gauge_in_other_units_for_years_is_refused(tmp_path):

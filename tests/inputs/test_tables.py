@@ -227,3 +227,14 @@ def test_a_gauge_with_no_position_is_left_out_and_named(tmp_path, row):
 def test_a_month_that_is_split_between_tables_is_whole(tmp_path):
     days = pd.DataFrame({"date": pd.date_range("2000-01-01", "2000-01-31"), "007": np.arange(31), "B": 1})
     np.testing.assert_allclose(read_all(tmp_path, "mm", early=days[:12], late=days[12:]).values, [[15, 1]])
+
+
+def test_a_gauge_may_be_called_t(tmp_path):
+    assert read(tmp_path, CLEAN.replace("B", "T"), STATIONS.replace("B", "T")).sites.names == ("007", "T")
+
+
+def test_a_position_in_one_row_and_a_name_in_two_encodings(tmp_path):
+    rows = pd.DataFrame({"date": DATES, "station": ["Sa\u00efd", "Sai\u0308d"] * 12, "precip": TOTALS[:, 0]})
+    rows.loc[:1, ["lat", "lon"]] = 35, 75
+    record = read(tmp_path, rows.to_csv(index=False), None)
+    np.testing.assert_allclose(record.values, TOTALS[:, :1] / days_in(MONTHS)[:, None])

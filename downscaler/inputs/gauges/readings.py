@@ -76,7 +76,9 @@ def read_gauge_table(path: str, request: Request, known: stations.Stations | Non
     axes = [stations.find_axis(table, keys) for keys in (NORTH_KEYS, EAST_KEYS)]
     others = [h for h in table.headings if key_of(h) not in TIME_KEYS + _PLACE_KEYS + _NOTE_KEYS and h not in axes]
     is_long = known is None or station or all(axes)
-    if not is_long and known is not None and not any(key_of(h) in VALUE_KEYS or h == request.name for h in others):
+    has_variables = any(key_of(heading) in VALUE_KEYS or heading == request.name for heading in others)
+    # A gauge may be called P or T.
+    if not is_long and known is not None and (not has_variables or known.are_most_of(list(map(gauge_of, others)))):
         columns, ids = others, list(map(gauge_of, others))  # a column for each gauge
         if not holds_variable(path, _shared_units(columns), request):
             return ["a column for each gauge, of another variable"]

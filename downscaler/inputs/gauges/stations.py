@@ -1,6 +1,7 @@
 """The table of gauge positions."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -67,7 +68,9 @@ def names_from_positions(positions: pd.DataFrame) -> list[str]:
 
 
 def one_position_each(positions: pd.DataFrame, path: str) -> pd.DataFrame:
-    distinct = positions.drop_duplicates(["station", "lat", "lon"]).set_index("station")
+    """A long table may give it in only one of a gauge's rows."""
+    needless = positions["lat"].isna() & positions["station"].isin(positions["station"][positions["lat"].notna()])
+    distinct = positions[~needless].drop_duplicates(["station", "lat", "lon"]).set_index("station")
     if distinct.index.has_duplicates:
         twice = distinct.index[distinct.index.duplicated()][0]
         raise InputError(f"{path}: gauge '{twice}' has two positions. Keep only one.")
@@ -105,6 +108,10 @@ class Stations:
 
     def ids(self, heading: str | None = None) -> list[str]:
         return list(self.table.text(heading or self.id_headings[0]))
+
+    def are_most_of(self, names: Sequence[str]) -> bool:
+        known = {_plain(name) for heading in self.id_headings for name in self.ids(heading)}
+        return 2 * sum(_plain(name) in known for name in names) > len(names)
 
     def named_in(self, path: str) -> str:
         """The gauge that a file is named for, as in Gilgit.csv or rain_007_daily.csv."""
@@ -147,7 +154,9 @@ class Stations:
 @cache
 def _plain(name: str) -> str:
     """Without letter case, leading zeros, and the marks between words."""
-    return re.sub(r"\b0+(?=\d+\b)", "", " ".join(re.split(r"[\s_.-]+", name.casefold())).strip())
+    return re.sub(
+        r"\b0+(?=\d+\b)", "", " ".join(re.split(r"[\s_.-]+", unicodedata.normalize("NFKC", name).casefold())).strip()
+    )
 
 
 def _matches(ids: Sequence[str], known: list[str]) -> list[str | None]:

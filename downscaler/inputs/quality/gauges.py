@@ -8,8 +8,10 @@ from downscaler.core.errors import InputError
 from downscaler.core.words import counted
 from downscaler.inputs.periods import DAY, Period
 from downscaler.inputs.quality import neighbours, repeats, stretches
+from downscaler.inputs.quality.areas import require_no_jump
 from downscaler.inputs.quality.neighbours import Neighbours
 from downscaler.inputs.quality.review import OTHER_UNITS, Review
+from downscaler.stats.groups import area_mean, monthly_anomalies
 
 _TOO_FAR_TO_SHARE = 50  # km; a gap is fairly filled from a nearer gauge
 _LEAST_RATIO, _LEAST_KELVINS = 1.4, 1.5  # of a step that is worth naming
@@ -40,6 +42,10 @@ def check_months(review: Review, months: NDArray, values: NDArray) -> None:
     if review.is_rain:
         _amounts(review, months, values)
     _steps(review, months, values)
+    if review.request.definition.change == "difference":  # no gauge's neighbours show a fault that all share
+        anomaly = area_mean(monthly_anomalies(values, months), np.ones(values.shape[1]))
+        known = np.isfinite(anomaly)
+        require_no_jump(months[known], anomaly[known], review.request, review.files_of)
 
 
 def _amounts(review: Review, months: NDArray, values: NDArray) -> None:

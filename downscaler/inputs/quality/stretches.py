@@ -143,7 +143,7 @@ def jumps(months: NDArray, series: NDArray, least_in_month: float, least_in_year
     the standard deviation of such changes. Between months that is taken by calendar month, since winters vary more.
     """
     per_year, calendar = len(np.unique(calendar_month(months))), calendar_month(months)
-    if len(months) < 3 * per_year:
+    if len(months) < max(3 * per_year, 3):
         return np.empty(0, dtype=int), 0.0
     usual = np.array([np.median(series[calendar == month]) if month in calendar else 0 for month in range(12)])
     anomaly = series - usual[calendar]

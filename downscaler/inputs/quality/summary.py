@@ -101,6 +101,8 @@ class Summary:
         sites = counted(self.sites, "gauge" if self.gauges else "cell")
         lines = [f"{self.variable} from {self.files}: {self.convention}; {sites}, {self.whole.text(self.units)}"]
         lines += [f"  {remark}" for remark in (*self.whole.remarks(), *self._left_out())]
+        if self.gauges and self.sites > len(self.gauges):
+            lines.append(f"  In the region: {counted(len(self.gauges), 'gauge')}")
         for name, account in self.gauges.items():
             lines += [f"  {name}: {account.text(self.units)}", *(f"    {remark}" for remark in account.remarks())]
         return lines

@@ -13,7 +13,7 @@ from downscaler.stats.groups import monthly_mean
 _WET = 0.3  # mm/day, about 110 mm a year
 _LEAST_MONTHS = 24  # to call a site rainless
 _LEAST_SEA = 3  # cells; a lone one is taken to be dry
-_BESIDE_WET, _ALONE = np.log(1e8), np.log(1e14)  # the odds against a run of dry months that make it false
+_BESIDE_WET, _ALONE = np.log(1e5), np.log(1e14)  # the odds against a run of dry months that make it false
 
 
 def rainless(amounts: NDArray) -> NDArray[np.bool_]:
@@ -69,3 +69,20 @@ def false_dry_runs(months: NDArray, amounts: NDArray, sites: Sites) -> NDArray[n
             is_alone = odds[rows[-1], column] > _ALONE and np.nanmean(normal[:, site]) > _WET
             false[rows, site] = wet > 0.5 * usual > 0 or is_alone
     return false
+
+
+def dry_among_wet(months: NDArray, amounts: NDArray, sites: Sites) -> NDArray[np.bool_]:
+    """[month, gauge]: single dry months, where that gauge and its three nearest normally have over 1 mm/day.
+
+    At least two of those three have a value, and each has over half of its normal.
+    """
+    found = amounts == 0
+    row, site = np.divmod(np.flatnonzero(found), len(sites))
+    normals, calendar = monthly_mean(amounts, months), calendar_month(months)[row]
+    nearest = Neighbours.of(sites, 3).nearest[site]
+    theirs, their_normal = amounts[row[:, None], nearest], normals[calendar[:, None], nearest]
+    is_wet = (theirs > 0.5 * their_normal) & (their_normal > 1)
+    found[row, site] = (
+        (normals[calendar, site] > 1) & (is_wet | np.isnan(theirs)).all(axis=1) & (is_wet.sum(axis=1) >= 2)
+    )
+    return found
