@@ -179,7 +179,9 @@ def report(job: JobFile, **options: Any) -> None:
 
 @app.command()
 def interpolate(
-    stations: Annotated[str, typer.Argument(metavar="STATIONS", help="The CSV of gauge positions.")],
+    stations: Annotated[
+        str, typer.Argument(metavar="STATIONS", help="The CSV of gauge positions, or the station NetCDF of --values.")
+    ],
     to: Annotated[Path, typer.Option(help="The NetCDF file to write.")],
     values: Annotated[str | None, typer.Option(help="A CSV of the gauges' series, or of one value a year.")] = None,
     column: Annotated[str | None, typer.Option(help="Map this column of STATIONS instead.")] = None,
@@ -192,6 +194,10 @@ def interpolate(
     elevation: Annotated[str | None, typer.Option(help="An elevation grid, for elevation and slope.")] = None,
     coast: Annotated[str | None, typer.Option(help="A coastline or land mask, for distance to the coast.")] = None,
     metric: Annotated[str, typer.Option(help="auto, coordinates, ard or cholesky.")] = "auto",
+    outline: Annotated[str | None, typer.Option(help="For factors: the basin. By default all of --grid.")] = None,
+    basin_total: Annotated[
+        tuple[float, float] | None, typer.Option(metavar="LEAST MOST", help="For factors: its yearly total, in mm.")
+    ] = None,
 ) -> None:
     """Map a gauge statistic onto a grid, with its uncertainty."""
     summaries.interpolated(downscaler.interpolate(**locals()))

@@ -131,6 +131,12 @@ def perfect(result: Any) -> None:
 
 
 def interpolated(result: Any) -> None:
+    if result.basin_total:
+        from downscaler.grids.correction import in_words
+
+        print(in_words(result.basin_total, result.fits["factors"]))
+        written([result.path])
+        return
     for name, fit in result.fits.items():
         errors = ", ".join(f"{metric} {error:.3g}" for metric, error in fit["leave_one_out_rmse"].items())
         relevance = ", ".join(f"{covariate} {value:.2f}" for covariate, value in fit["relevance"].items())

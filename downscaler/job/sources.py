@@ -13,19 +13,6 @@ Codes = Annotated[
 ]
 
 
-class Correction(Section):
-    factors: tuple[Annotated[float, Field(gt=0, le=20)], ...] | None = Field(None, min_length=12, max_length=12)
-    """Twelve factors, January first, for all sites alike."""
-    path: str | None = None
-    """A grid of monthly `factor`s, as `interpolate` writes, or of precipitation whose climatology to match."""
-    units: str | None = None
-    """The units of that precipitation, if its file does not say."""
-
-    @model_validator(mode="after")
-    def _one_kind(self) -> Self:
-        return self._require_either("factors", "path")
-
-
 class Source(Section):
     """Files of observations, and how to read them."""
 
@@ -51,6 +38,36 @@ class Source(Section):
 
 class PrecipitationSource(Source):
     """Its files may hold temperature too, but values with no name are precipitation."""
+
+
+class Gauges(PrecipitationSource):
+    paths: Names = Field(min_length=1)
+    """Their precipitation, as tables or station NetCDF."""
+
+
+class Correction(Section):
+    factors: tuple[Annotated[float, Field(gt=0, le=20)], ...] | None = Field(None, min_length=12, max_length=12)
+    """Twelve factors, January first, for all sites alike."""
+    path: str | None = None
+    """A grid of monthly `factor`s, as `interpolate` writes, or of precipitation whose climatology to match."""
+    units: str | None = None
+    """The units of that precipitation, if its file does not say."""
+    gauges: Gauges | None = None
+    """Gauges to fit the factors to. Each member draws its own factors, within their uncertainty."""
+    basin_total: tuple[Annotated[float, Field(gt=0)], float] | None = None
+    """With `gauges`: the least and the most that the basin's mean yearly total can be, in mm, as known from runoff."""
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if sum(kind is not None for kind in (self.factors, self.path, self.gauges)) != 1:
+            raise ValueError("give one of `factors`, `path` and `gauges`.")
+        if self.basin_total and not self.gauges:
+            raise ValueError("`basin_total` goes only with `gauges`. For a file of factors, give it to `interpolate`.")
+        return self
+
+    @property
+    def files(self) -> tuple[str | None, ...]:
+        return (*self.gauges.paths, self.gauges.stations) if self.gauges else (self.path,)
 
 
 class Target(PrecipitationSource):

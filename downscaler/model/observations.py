@@ -11,10 +11,12 @@ from downscaler.core.arrays import Array, Sparse
 from downscaler.core.calendars import Years, within, year_of
 from downscaler.grids.coarse import CoarseGrid
 from downscaler.grids.correction import Correction
+from downscaler.grids.factor_uncertainty import FactorUncertainty
 from downscaler.grids.regrid import CoarseField, coarsen_target
 from downscaler.inputs.credits import Credits, merged
 from downscaler.inputs.quality.summary import Summary
 from downscaler.inputs.target import Record
+from downscaler.model.correction.fitting import GaugeCorrection
 from downscaler.model.daily.observed import ObservedDays
 from downscaler.model.predictors.feature_set import ObservedPredictor
 from downscaler.model.predictors.gauges import gauge_groups
@@ -31,6 +33,7 @@ class Observations:
     predictors: tuple[ObservedPredictor, ...]
     static: dict[str, NDArray]  # [site] each
     coarse_grid: CoarseGrid  # over the target
+    uncertainty: FactorUncertainty | None = None  # of the target's correction
 
     @property
     def credits(self) -> Credits:
@@ -42,10 +45,18 @@ class TargetData:
     record: Record  # not yet corrected
     correction: Correction | None
     static: dict[str, Array]  # [site] each
+    training: Array  # [month]: those of `periods.train`, from which `correction` was made
+    gauges: GaugeCorrection | None = None  # to make it from others
+    basin_totals: dict[str, float] | None = dataclasses.field(default=None, compare=False)  # before and after it
 
-    def corrected(self, years: NDArray) -> Record:
-        training = np.isin(year_of(self.record.months), years)
-        return self.correction.applied(self.record, training) if self.correction else self.record
+    def corrected(self, years: NDArray) -> tuple[Record, FactorUncertainty | None]:
+        """No other year reaches the correction."""
+        training, correction = np.isin(year_of(self.record.months), years), self.correction
+        if self.gauges and not np.array_equal(training, self.training):
+            correction = self.gauges.fit(self.record, training)
+        return (
+            (correction.applied(self.record, training), correction.uncertainty) if correction else (self.record, None)
+        )
 
 
 @dataclass(frozen=True)
@@ -66,7 +77,7 @@ class PredictorsData:
 
 @dataclass(frozen=True)
 class Observed:
-    """What was read. It holds no statistic of the target, so that no year has reached another."""
+    """What was read. In what `calibrated` gives, no year that it leaves out has reached another."""
 
     target: TargetData
     predictors: tuple[job.Predictor, ...]  # those that change from month to month
@@ -94,7 +105,7 @@ class Observed:
 
         `by_group` adds the fields that hindcasts of gauges need.
         """
-        record = self.target.corrected(years)
+        record, uncertainty = self.target.corrected(years)
         training = np.isin(year_of(record.months), years)
         weights = None
         if self.data.basin_pr is not None:
@@ -108,7 +119,7 @@ class Observed:
             else:
                 field, without = _from_target(record, item, training, by_group=by_group and not predictor.lag)
             predictors.append(ObservedPredictor(predictor, field, item.above_ground, item.cell_weights, without))
-        return Observations(record, tuple(predictors), self.target.static, self.coarse_grid)
+        return Observations(record, tuple(predictors), self.target.static, self.coarse_grid, uncertainty)
 
     def fine_precipitation(self, years: NDArray, reference: Years) -> FinePrecipitation | None:
         """None unless coarse precipitation is a predictor. `years` are those of `calibrated`."""

@@ -14,6 +14,7 @@ from downscaler.core.sites import Sites
 from downscaler.core.tasks import Tasks
 from downscaler.grids.cells import Cells
 from downscaler.grids.coarse import CoarseGrid
+from downscaler.grids.factor_uncertainty import FactorUncertainty
 from downscaler.inputs.credits import Credits
 from downscaler.inputs.target import Record
 from downscaler.model.cell_means import CellMeans, support_of
@@ -45,6 +46,7 @@ class Model:
     present: PresentDay
     emulator: Emulator
     temperature: TemperatureModel | None = None
+    correction: FactorUncertainty | None = None  # all else describes the corrected target, without this
     # For hindcasts of gauges whose own values are in the features. It is never stored.
     from_others: Emulator | None = field(default=None, compare=False)
 
@@ -82,7 +84,8 @@ class Model:
             of_temperature = TemperatureModel.fit(
                 temperature, record, cells, static=static, reference=reference, options=method, tasks=tasks
             )
-        parts = tasks.shared(feature_set), credits, present, emulator, of_temperature, from_others
+        uncertainty = observations.uncertainty and tasks.shared(observations.uncertainty)
+        parts = tasks.shared(feature_set), credits, present, emulator, of_temperature, uncertainty, from_others
         return tasks(partial(cls, *known), *parts)
 
     @property

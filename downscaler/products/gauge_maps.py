@@ -4,7 +4,6 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from downscaler.core.calendars import months_of
 from downscaler.core.sites import Sites
 from downscaler.model import surfaces
 from downscaler.products.extremes.tails import RETURN_PERIODS
@@ -42,26 +41,3 @@ def level_maps(data: NDArray, covariates: Covariates, cells: Sites, metric: str,
         attrs = {"long_name": f"return level{words}", "units": units}
         dataset[f"return_level{suffix}"] = cf.on_sites(cells, ("return_period",), levels, attrs)
     return dataset, gev.surfaces, gev.log_scores(data)
-
-
-def factor_maps(data: NDArray, covariates: Covariates, cells: Sites, metric: str, _: str) -> Maps:
-    """A GP for each calendar month through the logarithms of ratios [12, gauge], with NaN for gaps.
-
-    One metric serves all months, chosen on the yearly mean.
-    """
-    of_gauges, of_cells = covariates
-    logs = np.log(data)
-    metric = surfaces.fit_surface(of_gauges, np.nanmean(logs, axis=0), of_gauges, metric).facts["metric"]
-    fitted = {}
-    for month, values in enumerate(logs, start=1):
-        known = np.isfinite(values)
-        gauges = {name: column[known] for name, column in of_gauges.items()}
-        fitted[f"month {month}"] = surfaces.fit_surface(gauges, values[known], of_cells, metric)
-    factor = np.exp([surface.mean for surface in fitted.values()])
-    spread = np.array([surface.spread for surface in fitted.values()])
-    dataset = cf.time_axis(months_of((2001, 2001)))
-    attrs = {"long_name": "gauge over grid precipitation, by calendar month; the year means nothing", "units": "1"}
-    dataset["factor"] = cf.on_sites(cells, ("time",), factor, attrs)
-    attrs = {"long_name": "uncertainty of the factor's logarithm", "units": "1"}
-    dataset["log_factor_standard_deviation"] = cf.on_sites(cells, ("time",), spread, attrs)
-    return dataset, fitted, {}

@@ -100,8 +100,9 @@ def _require_known(tree: xr.DataTree) -> None:
 
 
 def _components(method: str, paths: Collection[str]) -> dict[str, str]:
-    """By path. Temperature's are there only if the tree has those `paths`."""
-    optional = {"/temperature": "temperature"} | {f"/temperature/{name}/regression": method for name in _FIELDS}
+    """By path. Those of temperature and the correction are there only if the tree has those `paths`."""
+    optional = {"/temperature": "temperature", "/correction": "correction"}
+    optional |= {f"/temperature/{name}/regression": method for name in _FIELDS}
     always = {"/": "model"} | {f"/{name}": name for name in (*_OF_MODEL, *_OF_EMULATOR)} | {"/regression": method}
     return always | {path: component for path, component in optional.items() if path in paths}
 

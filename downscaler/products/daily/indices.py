@@ -50,10 +50,21 @@ class MemberIndices:
         )
         return MemberIndices(self.years[keep], at_sites, in_regions)
 
+    def with_amounts(self, amounts: "MemberIndices", events: Sequence[job.DayEvent]) -> "MemberIndices":
+        """The events that are set in mm come from `amounts`: the same years, with the member's lasting factors."""
+        names = {total_of(event) for event in events if event.level.percentile is None}
+        at_sites, in_regions = (
+            own | {name: other[name] for name in names & other.keys()}
+            for own, other in ((self.at_sites, amounts.at_sites), (self.in_regions, amounts.in_regions))
+        )
+        return MemberIndices(self.years, at_sites, in_regions)
 
-def indices_of(member: DailyMember, regions: Regions, events: Sequence[job.DayEvent]) -> MemberIndices:
-    """In all its years."""
-    indexer = Indexer(regions, events, set(year_of(member.months).tolist()))
+
+def indices_of(
+    member: DailyMember, regions: Regions, events: Sequence[job.DayEvent], years: Collection[int] | None = None
+) -> MemberIndices:
+    """By default in all its years."""
+    indexer = Indexer(regions, events, set(year_of(member.months).tolist()) if years is None else years)
     for months, days in member.stretches({PRECIPITATION, TEMPERATURE} & set(member.maker.model.variables)):
         indexer.add(months, days)
     return indexer.result()

@@ -9,6 +9,7 @@ from downscaler import job
 from downscaler.core.bands import Selection
 from downscaler.core.calendars import Years, calendar_month, year_of
 from downscaler.core.regions import Regions
+from downscaler.grids.factor_uncertainty import scaled
 from downscaler.products.extremes import quantities
 from downscaler.products.extremes.blocks import (
     PeriodStatistics,
@@ -27,7 +28,10 @@ _AREA_ROUNDING = 1e-5  # the regions' weights are float32
 
 
 class Counter:
-    """Sums a block of one run's draws year by year: in every band of the sites once, and then in the regions."""
+    """Sums a block of one run's draws year by year: in every band of the sites once, and then in the regions.
+
+    A member's lasting factors are no weather, so they are taken out. Only an event that is set in mm sees them.
+    """
 
     def __init__(
         self,
@@ -38,11 +42,14 @@ class Counter:
         draws: range,  # their numbers within the run
         months: NDArray,  # of every member: whole years of the calendar months that the record has
         periods: Sequence[Years],  # the run's reference, then the horizons
+        factors: Sequence[NDArray | None] = (),  # by draw: the [12, site] that its values carry, if they carry any
     ) -> None:
         if len(draws) > MOST_DRAWS:
             raise ValueError(f"A counter holds at most {MOST_DRAWS} draws. Start another.")
         self._thresholds, self._regions, self._extremes = thresholds, regions, extremes
         self._draws, self._months = draws, months
+        self._factors = [each for each in factors if each is not None]
+        self._weather_means = np.zeros((len(self._factors), len(months), len(regions)), dtype=np.float32)
         self._first_year = int(year_of(months[0]))
         years = int(year_of(months[-1])) - self._first_year + 1
         self._periods = [rows_of(period, self._first_year) for period in periods]
@@ -59,12 +66,16 @@ class Counter:
     def at_sites(self, sites: Selection, members: Iterable[NDArray]) -> PeriodStatistics:
         """`members` are [month, site] in mm/day, at these sites."""
         sums = _YearlySums(self._thresholds.sites, sites, self._extremes, self._recorded)
-        weights = self._regions.weights[:, sites] if self._areas else None
+        weights = self._regions.weights[:, sites] if self._areas or self._factors else None
         for position, (draw, values) in enumerate(zip(self._draws, members, strict=True)):
-            table = YearTable.of(values, self._months)
+            table = amounts = YearTable.of(values, self._months)
+            if self._factors:
+                weather = scaled(values, self._months, self._factors[position][:, sites], power=-1)
+                self._weather_means[position] += (weights @ weather.T).T
+                table = YearTable.of(weather, self._months)
             sums.add(table, for_tails=draw < DRAWS_FOR_TAILS)
             for event in self._extremes.events:
-                happens = sums.happens(event, table)
+                happens = sums.happens(event, table, amounts)
                 sums.add_event(event, happens)
                 if event.area:
                     self._areas[event.name][position] += (weights @ happens.T).T
@@ -74,13 +85,14 @@ class Counter:
         """`members` are [month, region] means in mm/day."""
         sums = _YearlySums(self._thresholds.regions, slice(None), self._extremes, self._recorded)
         for position, (draw, values) in enumerate(zip(self._draws, members, strict=True)):
-            table = YearTable.of(values, self._months)
+            amounts = YearTable.of(values, self._months)
+            table = YearTable.of(self._weather_means[position], self._months) if self._factors else amounts
             sums.add(table, for_tails=draw < DRAWS_FOR_TAILS)
             for event in self._extremes.events:
                 if event.area:
                     sums.add_event(event, self._areas[event.name][position] >= event.area - _AREA_ROUNDING)
                 else:
-                    sums.add_event(event, sums.happens(event, table))
+                    sums.add_event(event, sums.happens(event, table, amounts))
         yearly = {}
         for quantity in quantities.event_probabilities(self._extremes.events):
             chances = nan_if_none(self._samples[quantity].sum(axis=1))
@@ -124,8 +136,9 @@ class _YearlySums:
             self._for_tails[quantities.WETTEST_MONTH.level].append(table.wettest_months())
             self._for_tails[quantities.DRY_WATER_YEAR.level].append(table.water_years(self._water_year_start))
 
-    def happens(self, event: job.Event, table: YearTable) -> NDArray:
-        """[year, series]: whether that year's total passes the event's threshold."""
+    def happens(self, event: job.Event, weather: YearTable, amounts: YearTable) -> NDArray:
+        """[year, series]: whether that year's total passes the event's threshold. `amounts` carry the factors."""
+        table = amounts if event.level.percentile is None else weather
         return passes(table.event_total(event), self._thresholds.events[event.name], above=event.above is not None)
 
     def add_event(self, event: job.Event, happens: NDArray) -> None:

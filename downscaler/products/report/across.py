@@ -99,7 +99,7 @@ def _common(scenarios: dict[str, Scenario]) -> _Common:
         )
     draws = min(members.count(runs[0]) for members in labels.values())
     annual = [
-        [scenario.annual[labels[name].index(run) :][:draws, np.isin(scenario.years, years)] for run in runs]
+        [scenario.comparable[labels[name].index(run) :][:draws, np.isin(scenario.years, years)] for run in runs]
         for name, scenario in scenarios.items()
     ]
     first = next(iter(scenarios.values()))

@@ -66,6 +66,12 @@ class Scenario:
         return self._all_years[:, np.isfinite(self._all_years).all(axis=0)]
 
     @cached_property
+    def comparable(self) -> NDArray:
+        """The same without the members' own errors of the correction, which must not pass for change."""
+        factors = self.series.get("correction_factor")
+        return self.annual if factors is None else self.annual / factors.values[:, :1]
+
+    @cached_property
     def _all_years(self) -> NDArray:
         return self._totals(self.series[PRECIPITATION].isel(region=0).values, cf.months_in(self.series))
 

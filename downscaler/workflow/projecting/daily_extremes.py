@@ -18,7 +18,7 @@ from downscaler.products.daily.pooling import pool_indices
 from downscaler.products.extremes.dataset import pooled_dataset
 from downscaler.products.extremes.design import EnsembleDesign
 from downscaler.stores import cf
-from downscaler.workflow.projecting.finishing import banded_store_tasks
+from downscaler.workflow.projecting.finishing import banded_store_tasks, with_correction
 from downscaler.workflow.projecting.preparing import Ensemble
 
 _STORE = "daily_extremes.zarr"
@@ -95,9 +95,10 @@ def _pool(
         else:
             totals = [_indices(ensemble, "present", number, band)[0][total_of(event)] for number in range(_MEMBERS)]
             thresholds[event.name] = np.percentile(np.vstack(totals), event.level.percentile, axis=0, method="weibull")
-    return pool_indices(
+    pooled = pool_indices(
         design, events, thresholds, lambda run: [_indices(ensemble, run, n, band) for n in range(draws)]
     )
+    return with_correction(pooled, ensemble, band)
 
 
 def _begin(

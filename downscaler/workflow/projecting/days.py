@@ -5,12 +5,16 @@ from typing import Any
 
 import numpy as np
 from dask.delayed import Delayed
+from numpy.typing import NDArray
 
 from downscaler import job
 from downscaler.core.calendars import Years, months_of, within
 from downscaler.core.tasks import Tasks
+from downscaler.grids.factor_uncertainty import scaled
 from downscaler.model.daily.drawn import drawn_member
 from downscaler.model.daily.generator import DayModel
+from downscaler.model.daily.members import DailyMember
+from downscaler.model.daily.months import MonthlyWeather
 from downscaler.model.daily.pilots import solved_change
 from downscaler.model.daily.storms import RunChange
 from downscaler.model.temperature.members import RunTemperature, change_at_sites
@@ -157,11 +161,27 @@ def _write_member(
             temperature_sampler(ensemble, temperature, run, draw) if temperature and model.temperature else None
         )
         pr = ensemble.samplers(run, ensemble.model.months_of(period))(draw)
-        return indices_of(drawn_member(member.maker, pr, of_temperature, member.key), layout.regions, events)
+        drawn = drawn_member(member.maker, pr, of_temperature, member.key)
+        weather = indices_of(drawn, layout.regions, events)
+        if factors is None or all(event.level.mm is None for event in events):
+            return weather
+        return weather.with_amounts(indices_of(_scaled(drawn, factors, 1), layout.regions, events), events)
 
-    of_store = indexer.result()
+    of_store, factors = indexer.result(), ensemble.factors(run, draw)
+    if factors is not None:  # they are no weather
+        of_store = indices_of(_scaled(member, factors, -1), layout.regions, events, _years_of(written)).with_amounts(
+            of_store, events
+        )
     keep_indices(ensemble, run, draw, [of_store.during(p) if p in written else beyond_the_store(p) for p in periods])
     return at_sites.chunks | in_regions.chunks
+
+
+def _scaled(member: DailyMember, factors: NDArray, power: int) -> DailyMember:
+    def read(rows: slice) -> MonthlyWeather:
+        monthly = member.read(rows)
+        return replace(monthly, pr=scaled(monthly.pr, monthly.months, factors, power=power))
+
+    return replace(member, read=read)
 
 
 def _years_of(periods: list[Years]) -> list[int]:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,7 @@ from downscaler.core.bands import Band, stretches_of
 from downscaler.core.calendars import Years, on_time_axis
 from downscaler.core.errors import FitError, RunError
 from downscaler.core.regions import Regions
+from downscaler.grids.factor_uncertainty import scaled
 from downscaler.model.members import Sampler
 from downscaler.products.extremes.banded import BandedMembers
 from downscaler.products.extremes.blocks import PeriodStatistics, YearlyProbabilities
@@ -72,6 +73,7 @@ class _Members:
         self.array = self.layout.pr.open(ensemble.folder)
         self.receipt: dict[str, Chunks] = {}
         self.newly_drawn = 0
+        self.factors = lru_cache(1)(partial(ensemble.factors, block.run))  # by draw
 
     @cached_property
     def _sampler(self) -> Callable[[int], Sampler]:
@@ -129,7 +131,7 @@ class _Members:
         values = self._sampler(draw).draw(self.ensemble.key_of(run, draw), rows)
         if not np.isfinite(values.sum()):
             raise FitError(f"Draw {draw} of {self.layout.runs[run]} is not finite. Nothing was published.")
-        return values
+        return scaled(values, self.months[rows], self.factors(draw))
 
     def _is_stored(self, draw: int) -> bool:
         """After sharing the chunks of a copy that is still whole, if there is one."""
@@ -168,6 +170,7 @@ class Counting(Cached[BlockSeries]):
     regions: Input[Regions]
     extremes: job.Extremes
     scenario: str = field(compare=False)  # whose cache holds it
+    factors: Callable[[int], NDArray | None] = field(compare=False)  # those that a draw's stretches carry
 
     @property
     def slot(self) -> str:
@@ -176,7 +179,13 @@ class Counting(Cached[BlockSeries]):
     def build(self, workplace: Workplace) -> BlockSeries:
         regions = self.regions.value
         counter = Counter(
-            self.thresholds.value, regions, self.extremes, draws=self.draws, months=self.months, periods=self.periods
+            self.thresholds.value,
+            regions,
+            self.extremes,
+            draws=self.draws,
+            months=self.months,
+            periods=self.periods,
+            factors=[self.factors(draw) for draw in self.draws],
         )
 
         def keep(part: str, statistics: PeriodStatistics) -> None:
@@ -234,6 +243,7 @@ def draw_block(
         regions=Input.of(layout.regions),
         extremes=extremes,
         scenario=ensemble.scenario,
+        factors=members.factors,
     )
     counts = ensure(counting, ensemble.workplace)
     members.store_all()

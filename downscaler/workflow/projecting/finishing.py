@@ -18,6 +18,7 @@ from downscaler.products.extremes.design import EnsembleDesign
 from downscaler.products.extremes.pooling import pool
 from downscaler.products.extremes.thresholds import Thresholds
 from downscaler.products.extremes.weights import model_weights
+from downscaler.products.extremes.widening import widened
 from downscaler.stores import cf
 from downscaler.stores.chunked import Chunks, OpenArray
 from downscaler.stores.scenario import Layout
@@ -112,7 +113,14 @@ def _pool(
         workplace, scenario = ensemble.workplace, ensemble.scenario
         return [counted(workplace, scenario, key, part).inflated(inflation) for key, inflation in counts[run]]
 
-    return with_thresholds(pool(design, blocks_of_run), of_series, design)
+    return with_thresholds(with_correction(pool(design, blocks_of_run), ensemble, band), of_series, design)
+
+
+def with_correction(pooled: xr.Dataset, ensemble: Ensemble, band: int | None) -> xr.Dataset:
+    layout = ensemble.layout
+    return widened(
+        pooled, ensemble.model.correction, layout.regions, None if band is None else layout.bands[band].sites
+    )
 
 
 def _begin_extremes(
@@ -156,6 +164,10 @@ def write_other_stores(
     own_pr = np.array([on_time_axis(run.own_pr, run.months, layout.months) for run in series])
     extrapolated = np.array([on_time_axis(run.extrapolated, run.months, layout.months) for run in series])
     stores = {"ensemble": layout.ensemble(), "series": layout.series(own_pr, extrapolated)}
+    if correction := ensemble.model.correction:
+        factors = [correction.of_totals(layout.regions, run.random_key, layout.draws) for run in ensemble.preparations]
+        words = {"long_name": "what the member's own error of the correction does to the yearly total", "units": "1"}
+        stores["series"]["correction_factor"] = ("realization", "region"), np.vstack(factors).astype(np.float32), words
     if layout.temperatures:
         stores["temperature"] = layout.temperature()
     for name, dataset in stores.items():

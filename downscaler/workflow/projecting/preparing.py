@@ -104,6 +104,10 @@ class Ensemble:
     def key_of(self, run: int, draw: int) -> Key:
         return *self.preparations[run].random_key, draw
 
+    def factors(self, run: int, draw: int) -> NDArray | None:
+        """[12, site]: the member's own error of the target's correction. Stores hold it, and samplers do not."""
+        return self.model.correction.draw(self.preparations[run].random_key, draw) if self.model.correction else None
+
     def create_arrays(self) -> None:
         for array in self.layout.arrays:
             array.create(self.folder)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from downscaler.core.calendars import on_time_axis
 from downscaler.core.tasks import Tasks
+from downscaler.grids.factor_uncertainty import scaled
 from downscaler.model.members import RunMembers
 from downscaler.model.temperature.members import RunTemperature, TemperatureSampler, run_temperature
 from downscaler.stores.chunked import Chunks
@@ -93,6 +94,7 @@ def _write_members(ensemble: Ensemble, of_run: RunTemperature, run: int, draws: 
         axis = layout.months[rows]
         has = np.isin(axis, ensemble.months(run))
         values = layout.sites.from_frame(pr.read((run * layout.draws + draw, rows)))[has]
+        values = scaled(values, axis[has], ensemble.factors(run, draw), power=-1)  # they do not make it colder
         parts = sampler.draw(ensemble.key_of(run, draw), axis[has], values) if has.any() else (values, values)
         return [on_time_axis(part, axis[has], axis) for part in parts if part is not None]
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from downscaler.core.errors import Problems
 from downscaler.grids.coarse import CoarseGrid, coarse_grid_over
+from downscaler.grids.correction import in_words
 from downscaler.inputs.quality.summary import distinct
 from downscaler.inputs.target import Record
 from downscaler.job import Job
@@ -33,7 +34,8 @@ def read_observed(job: Job, workplace: Workplace, target: TargetData | None = No
             weather = ensure(WeatherReading.of(job, record), workplace)
     problems.raise_any()
     predictors = tuple(predictor.anywhere for predictor in job.changing_predictors)
-    summaries = distinct([target.record.summary, *weather.summaries, *data.summaries])
+    of_gauges = target.gauges.pairs.summary if target.gauges else None
+    summaries = distinct([target.record.summary, of_gauges, *weather.summaries, *data.summaries])
     if workplace.writes:
         say_remarks(summaries, workplace)
     return Observed(target, predictors, data, grid, weather.temperature, weather.days, summaries)
@@ -43,7 +45,12 @@ def read_target_data(job: Job, workplace: Workplace) -> TargetData:
     """If the target cannot be read, the error also names the faults of the predictors that have a box without it."""
     problems = Problems()
     with problems.collect():
-        return ensure(TargetReading.of(job), workplace)
+        target = ensure(TargetReading.of(job), workplace)
+        if target.correction and target.basin_totals:
+            workplace.progress.say(
+                in_words(target.basin_totals, target.correction.fit), basin_total=target.basin_totals
+            )
+        return target
     for predictor in () if job.mos else job.changing_predictors:
         with problems.collect():
             files_of([*job.reanalysis.paths, predictor.path])
@@ -59,4 +66,4 @@ def training_years(job: Job) -> np.ndarray:
 
 def fitted_record(job: Job, target: TargetData) -> Record:
     """The target as the published model sees it."""
-    return target.corrected(training_years(job))
+    return target.corrected(training_years(job))[0]

@@ -8,18 +8,20 @@ import numpy as np
 
 from downscaler import job
 from downscaler.core.bands import stretches_of
-from downscaler.core.calendars import Years, describe, months_of
+from downscaler.core.calendars import Years, describe, months_of, within
 from downscaler.core.errors import InputError, Problems
 from downscaler.core.regions import Regions
 from downscaler.core.sites import Sites
 from downscaler.core.variables import TEMPERATURE
 from downscaler.grids.correction import read_correction
+from downscaler.grids.gauge_pairs import GaugePairs
 from downscaler.grids.terrain import at_sites, read_orography, terrain_at
 from downscaler.inputs.files import expand, is_remote
 from downscaler.inputs.gridded.fields import AbsentError, read_field
 from downscaler.inputs.gridded.request import Request
 from downscaler.inputs.regions import read_regions
-from downscaler.inputs.target import read_target
+from downscaler.inputs.target import read_record, read_target
+from downscaler.model.correction.fitting import GaugeCorrection
 from downscaler.model.observations import TargetData
 from downscaler.model.temperature.observed import SiteTemperature
 from downscaler.workflow.stages.base import Cached
@@ -58,14 +60,14 @@ class TargetReading(Cached[TargetData]):
     @classmethod
     def of(cls, job_: job.Job) -> "TargetReading":
         target, orography = job_.target, job_.target.elevation or job_.reanalysis.orography
-        correction = target.correction.path if target.correction else None
+        correction = target.correction.files if target.correction else ()
         return cls(
             target,
             job.Region(box=job_.region.box, outline=job_.region.outline),
             job.Periods(train=job_.periods.train, test=job_.periods.test),
             orography,
             tuple(predictor.static for predictor in job_.predictors if predictor.static),
-            files_of([*target.paths, target.stations, correction, orography, job_.region.outline]),
+            files_of([*target.paths, target.stations, *correction, orography, job_.region.outline]),
             "tensorflow" in job.METHODS[job_.method.name].libraries,
         )
 
@@ -74,7 +76,6 @@ class TargetReading(Cached[TargetData]):
         with workplace.progress.stage("Reading the target"):
             record = read_target(self.target, self.region, self.periods)
             record = replace(record, values=record.values.astype(np.float32))  # the largest array that a job holds
-            correction = read_correction(self.target.correction, record) if self.target.correction else None
             sites = record.sites
             terrain = (
                 terrain_at(read_orography(self.orography, sites.extent.widened(0.3)), sites) if self.orography else {}
@@ -86,7 +87,20 @@ class TargetReading(Cached[TargetData]):
             if not np.isfinite(terrain.get(name, np.nan)).all():
                 raise InputError(f"The predictor `static: {name}` needs an elevation grid. Set `reanalysis.orography`.")
         record = replace(record, sites=replace(sites, elevation=terrain["elevation"]))
-        return TargetData(record, correction, {name: terrain[name] for name in self.static})
+        static = {name: terrain[name] for name in self.static}
+        target = TargetData(record, None, static, within(record.months, self.periods.train))
+        return self._with_correction(target, self.target.correction) if self.target.correction else target
+
+    def _with_correction(self, target: TargetData, wanted: job.Correction) -> TargetData:
+        record, training, gauges = target.record, target.training, None
+        regions = read_regions(self.region, record.sites)
+        if wanted.gauges:
+            pairs = GaugePairs.of(read_record(expand(wanted.gauges.paths), wanted.gauges, None, None), record)
+            heights = {"elevation": record.sites.elevation} if np.isfinite(record.sites.elevation).all() else {}
+            gauges = GaugeCorrection(pairs, heights, regions.basin, wanted.basin_total)
+        correction = gauges.fit(record, training) if gauges else read_correction(wanted, record, training)
+        totals = correction.basin_totals(record, training, regions)
+        return replace(target, correction=correction, gauges=gauges, basin_totals=totals)
 
 
 @dataclass(frozen=True)

@@ -107,6 +107,7 @@ class Training(Published):
                 "months": len(observations.target.months),
                 "chosen": model.emulator.method.describe(),
                 "coarse_cells_left_out": unused,
+                "basin_total": self.observations.value.target.basin_totals,
                 "generated": is_generated(model.credits),
             }
         )
