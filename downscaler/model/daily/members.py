@@ -22,7 +22,7 @@ from downscaler.model.daily.storms import RunChange, log_growth
 
 DAYS_VERSION = 1  # raised when the same months and record give other days, or other figures of them
 Days = dict[str, NDArray]  # by variable, float32
-_STRETCH_BYTES = 8 * 2**20  # of one variable
+_STRETCH_BYTES = 16 * 2**20  # of one variable
 
 
 def years_at_once(cells: int) -> int:
@@ -69,7 +69,8 @@ class DailyMember:
                 out = days[name][first_days[part.start] : first_days[part.stop]]
                 table.reshape(-1, table.shape[2]).take(inside, axis=0, out=out, mode="clip")
         if PET in variables:
-            days[PET] = potential_evaporation(days, self.months[rows], self.maker.model.sites.lat)
+            temperatures = {name: values for name, values in days.items() if name != PRECIPITATION}
+            days[PET] = potential_evaporation(temperatures, self.months[rows], self.maker.model.sites.lat)
         return days
 
     def stretches(self, variables: Collection[str]) -> Iterator[tuple[NDArray, Days]]:
