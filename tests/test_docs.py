@@ -53,6 +53,14 @@ def test_from_a_job_to_flow_quantiles_with_raven(daily_world, daily_run, tmp_pat
         assert median < high < flood
 
 
+def test_the_examples_of_days_on_demand(daily_world, daily_run, tmp_path, capfd):
+    (tmp_path / "demo").symlink_to(daily_world.parent)
+    follow("daily", tmp_path)
+    mean, wettest = map(float, capfd.readouterr().out.split())
+    assert mean == pytest.approx(float(xr.open_zarr(daily_run.ensemble)["pr"][5].sel(time="2080-07").mean()), rel=1e-4)
+    assert wettest > mean
+
+
 def test_the_upper_indus_job_from_fetch_to_stores(tmp_path):
     """With the generated world in place of both archives."""
     scenarios = ("ssp126", "ssp245", "ssp370", "ssp585")

@@ -13,7 +13,7 @@ from downscaler.core.errors import InputError
 Folds = Annotated[int | None, typer.Option(min=2, help="Cross-validate over this many blocks of years.")]
 _STYLE: dict[str, Any] = {"no_args_is_help": True, "rich_markup_mode": None, "pretty_exceptions_enable": False}
 app = typer.Typer(
-    help="Ensembles of fine-scale monthly precipitation from climate models.", add_completion=False, **_STYLE
+    help="Ensembles of fine-scale precipitation and daily weather from climate models.", add_completion=False, **_STYLE
 )
 catalog = typer.Typer(help="Build or search an Intake-ESM catalog.", **_STYLE)
 fetch = typer.Typer(help="Download inputs.", **_STYLE)

@@ -108,6 +108,18 @@ def test_a_record_of_360_days_with_gaps_gives_gregorian_days(unseen):
         np.testing.assert_allclose(found, means, rtol=1e-5, atol=1e-6)
 
 
+def test_a_record_of_winters_gives_winters(unseen):
+    def winters(days, monthly):
+        keep, of_months = days.months % 12 % 11 < 2, monthly.months % 12 % 11 < 2
+        pr, tas = (DailyValues(part.values[keep], GAUGES) for part in (days.pr, days.tas))
+        return ObservedDays(days.months[keep], pr, tas, days.range[keep], None, {}), monthly.during(of_months)
+
+    days, monthly = winters(*unseen)
+    made = drawn(model_of(*winters(*weather((1901, 1960), seed=0))), monthly)
+    assert (made["pr"] >= 1).mean() == pytest.approx((days.pr.values >= 1).mean(), rel=0.05)
+    assert made["tas"].std() == pytest.approx(days.tas.values.std(), rel=0.03)
+
+
 def test_warming_makes_the_wettest_day_six_per_cent_larger_per_kelvin(model, unseen):
     days, monthly = unseen
     warmer = RunChange(Curve(np.array([2000.0]), np.full((1, 12, 5), 2, np.float32)), sharpens=True)

@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from downscaler.core.arrays import Array, Dims
-from downscaler.core.calendars import calendar_month, days_in, month_at, year_fraction
+from downscaler.core.calendars import calendar_month, days_in, month_at, year_fraction, year_of
 from downscaler.core.errors import InputError
 
 NEAREST = 20
 _REACH = 30 / 365.25  # how far from a month's first day a stretch may start, in years
 _TEMPERATURE_WEIGHT = 0.5  # its spread among the stretches, over that of all the precipitation
 _JOIN_WIDTH = 0.5  # in standard deviations of the basin's daily weather
-_OWN_WEATHER = 180  # days; stretches that start closer than this are of one year
+_ONE_YEAR = 0.5  # years; stretches that start closer than this share their weather
 _MOST_QUERIES, _BALANCING_STEPS = 900, 30
 _LEAST_STRETCHES = 3  # in each calendar month, in different years
 
@@ -49,7 +49,8 @@ class Stretches:
         for month in wanted:
             length = int(days_in(np.array([month_at(2000, month + 1)]))[0])
             starts = rows[(np.abs((fraction - month / 12 + 0.5) % 1 - 0.5) <= _REACH) & (room >= length)]
-            if (np.diff(starts, prepend=-_OWN_WEATHER) >= _OWN_WEATHER).sum() < _LEAST_STRETCHES:
+            times = year_of(months[starts]) + fraction[starts]
+            if (np.diff(times, prepend=0) > _ONE_YEAR).sum() < _LEAST_STRETCHES:
                 raise InputError(
                     f"`daily`: the record has fewer than {_LEAST_STRETCHES} years with {length} days in a row around "
                     f"calendar month {month + 1}, in the years that are fitted. Supply a longer or fuller one."
@@ -59,7 +60,7 @@ class Stretches:
             size, of_tas = np.sqrt(features[:, :-1].var(axis=0).sum()), features[:, -1].std()
             per_kelvin[month] = _TEMPERATURE_WEIGHT * (size + 1e-3) / of_tas if of_tas else 0
             features[:, -1] *= per_kelvin[month]
-            parts.append((starts, np.full(len(starts), month), features, _balancing(features, starts)))
+            parts.append((starts, np.full(len(starts), month), features, _balancing(features, times)))
         start, calendar, features, bonus = (np.concatenate(part) for part in zip(*parts, strict=True))
         weather = np.c_[wetness, tas]
         return cls(start, calendar, features, bonus, per_kelvin, weather / (weather.std(axis=0) + 1e-9))
@@ -104,7 +105,7 @@ def _distances(wanted: NDArray, offered: NDArray) -> NDArray:
     return np.isfinite(wanted).astype(np.float32) @ (offered**2).T - 2 * np.nan_to_num(wanted) @ offered.T
 
 
-def _balancing(features: NDArray, starts: NDArray) -> NDArray:
+def _balancing(features: NDArray, times: NDArray) -> NDArray:
     """[stretch]: bonuses under which the record's own weather uses each stretch equally often.
 
     The nearest of anything are mostly ordinary, so without these the great storms would come too seldom. They are
@@ -112,13 +113,13 @@ def _balancing(features: NDArray, starts: NDArray) -> NDArray:
     columns of exp((b - distance) / τ), normalised by row, sum alike (Cuturi 2013, arXiv:1306.0895). τ is half the
     usual gap between the nearest stretch and the twentieth.
     """
-    queries = slice(None, None, -(-len(starts) // _MOST_QUERIES))
+    queries = slice(None, None, -(-len(times) // _MOST_QUERIES))
     distance = _distances(features[queries], features)
-    distance[np.abs(starts[queries, None] - starts) < _OWN_WEATHER] = np.inf
+    distance[np.abs(times[queries, None] - times) < _ONE_YEAR] = np.inf
     distance -= distance.min(axis=1, keepdims=True)
     last = min(NEAREST, np.isfinite(distance).sum(axis=1).min() - 1)
     softness = 0.5 * np.median(np.partition(distance, last, axis=1)[:, last]) + np.float32(1e-6)
-    kernel, scaling = np.exp(-np.minimum(distance / softness, 60).astype(float)), np.ones(len(starts))
+    kernel, scaling = np.exp(-np.minimum(distance / softness, 60).astype(float)), np.ones(len(times))
     for _ in range(_BALANCING_STEPS):
-        scaling = len(kernel) / len(starts) / ((1 / (kernel @ scaling)) @ kernel)
+        scaling = len(kernel) / len(times) / ((1 / (kernel @ scaling)) @ kernel)
     return (softness * np.log(scaling)).astype(np.float32)
