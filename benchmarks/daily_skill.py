@@ -56,6 +56,17 @@ def thousand_years(name, output):
     show("The wettest day over the gauge's record: median", np.median(beyond))
     show("  largest", np.max(beyond))
     show("The wettest day of all, mm", drawn.max())
+    record, some = (
+        xr.load_dataset(job.target.paths[0]).sel(station=days["station_id"].values),
+        days.isel(realization=slice(4)),
+    )
+    some = some[["tasmax", "tasmin"]].compute(scheduler="sync") - 273.15
+    for what, of in {
+        "highest tasmax": lambda t: t["tasmax"].max(),
+        "lowest tasmin": lambda t: t["tasmin"].min(),
+        "widest range": lambda t: (t["tasmax"] - t["tasmin"]).max(),
+    }.items():
+        show(f"The {what} of four members, °C (the record's is {float(of(record)):.1f})", float(of(some)))
 
 
 def gev_of(maxima):

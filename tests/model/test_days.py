@@ -88,7 +88,7 @@ def test_temperature_keeps_its_spread_its_steps_and_its_cold_rain(model, unseen)
     for found, true in ((made["tas"], days.tas.values), (made["tasmax"], days.tas.values + days.range / 2)):
         assert found.std() == pytest.approx(true.std(), rel=0.02)
         steps = np.diff(found, axis=0)
-        # 2,400 steps fix their spread to 1.5%. Unjoined stretches would give 2.
+        # 2,400 steps fix their spread to 1.5%. Unjoined analogues would give 2.
         assert steps[begins].std() / steps[~begins].std() == pytest.approx(1, abs=0.05)
     snow = [
         pr[tas < 274.15].sum() / pr.sum() for pr, tas in ((made["pr"], made["tas"]), (days.pr.values, days.tas.values))
@@ -106,6 +106,13 @@ def test_a_record_of_360_days_with_gaps_gives_gregorian_days(unseen):
     for name, means in (("pr", wanted.pr), ("tas", wanted.tas)):
         found = np.add.reduceat(made[name].astype(float), np.cumsum(lengths) - lengths) / lengths[:, None]
         np.testing.assert_allclose(found, means, rtol=1e-5, atol=1e-6)
+
+
+def test_a_day_with_no_range_gives_no_absurd_one_after_it(unseen):
+    days, monthly = weather((1971, 1990), seed=2)
+    days.range[::11] = 0
+    made = drawn(model_of(days, monthly), unseen[1])
+    assert (made["tasmax"] - made["tasmin"]).max() < 1.6 * days.range.max()  # of ten times as many days
 
 
 def test_a_record_of_winters_gives_winters(unseen):
@@ -151,7 +158,7 @@ def test_a_runs_change_in_wet_days_is_measured_and_carried(model):
 
 
 @given(st.integers(0, 10**6), st.sampled_from([0, 1e-4, 3, 80, 3000]), st.floats(-6, 3))
-def test_any_stretch_is_fitted_to_any_total_and_keeps_its_order(seed, total, level):
+def test_any_analogue_is_fitted_to_any_total_and_keeps_its_order(seed, total, level):
     z = (level + 2 * np.random.default_rng(seed).standard_normal((1, 31, 1))).astype(np.float32)
     pr = fitted_to_totals(z.copy(), np.full((1, 1), total, np.float32), np.full(1, 5, np.float32))
     for days in (pr.copy(), sharpened(pr, np.full(1, 1.3, np.float32))):
@@ -159,7 +166,7 @@ def test_any_stretch_is_fitted_to_any_total_and_keeps_its_order(seed, total, lev
         assert (days >= 0).all() and (np.diff(days.ravel()[z.ravel().argsort()]) >= 0).all()
 
 
-def test_a_stretch_is_unchanged_by_its_own_total():
+def test_an_analogue_is_unchanged_by_its_own_total():
     z = np.random.default_rng(0).normal(0, 3, (4, 31, 3)).astype(np.float32)
     own = np.maximum(z, 0) ** 2
     np.testing.assert_allclose(fitted_to_totals(z, own.sum(axis=1), np.full(3, 5, np.float32)), own, atol=1e-3)

@@ -39,12 +39,18 @@ def cf_problems(path):
     ] + list(errors)
 
 
+@pytest.mark.parametrize("name", ["daily", "daily_series", "temperature"])
+def test_the_stores_of_days_follow_cf(daily_run, name, tmp_path):
+    assert not cf_problems(as_netcdf(store(daily_run, name), tmp_path / "copy.nc"))
+
+
 def as_netcdf(source, path):
     """The same variables and attributes, of one member."""
     raw = xr.open_dataset(source, engine="zarr", decode_cf=False).drop_encoding()
     # The checker takes a minute over these, which are made as their siblings are.
     raw = raw.drop_vars([name for name in raw if re.search("_min|_max|wet9[59]|dry[01]|dry_|region_dr", name)])
     raw = raw.isel({name: slice(2) for name in ("realization", "run") if name in raw.dims})
+    raw = raw.isel(time=slice(2000), missing_dims="ignore")
     raw = xr.decode_cf(raw, decode_times=False, decode_coords=False, decode_timedelta=False)
     for variable in raw.variables.values():
         variable.encoding.setdefault("_FillValue", None)

@@ -89,6 +89,25 @@ def test_temperature_is_observed_today_changes_as_the_run_does_and_is_cold_when_
     assert change[0] == pytest.approx(change[1], abs=0.1)
 
 
+def test_the_daily_range_changes_as_the_runs_own_does(job):
+    def widening(dataset):
+        years = np.arange(dataset.sizes["time"])[:, None, None] / 12
+        return dataset.assign(tasmax=dataset["tasmax"].copy(data=dataset["tasmax"].values + 3 * (years > 50)))
+
+    rewrite(gcm_file(job, "tasmax"), widening)
+    result = downscaler.run(job, settings=QUICK | {"gcms.models": ["Generated-A"], "daily.change": "none"}, **QUIET)
+    high, low = (
+        xr.concat([xr.load_dataset(gcm_file(job, name, each))[name] for each in ("historical", "ssp585")], "time")
+        for name in ("tasmax", "tasmin")
+    )
+    days = store(result, "daily")
+    own, ours = (
+        float(extent.sel(time=LATER).mean() / extent.sel(time=TODAY).mean())
+        for extent in ((high - low).sel(lat=slice(31, 37), lon=slice(72, 82)), days["tasmax"] - days["tasmin"])
+    )
+    assert own > 1.15 and ours == pytest.approx(own, abs=0.02)
+
+
 def test_daily_extremes_are_those_of_the_days(daily_run, days):
     extremes = store(daily_run, "daily_extremes")
     later = days["pr"].sel(time=LATER)

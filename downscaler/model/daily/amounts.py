@@ -1,4 +1,4 @@
-"""Daily precipitation as latent values, and fitting a stretch of them to a month's total."""
+"""Daily precipitation as latent values, and fitting an analogue to a month's total."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -108,7 +108,7 @@ def fitted_to_totals(z: NDArray, totals: NDArray, usual_amount: NDArray) -> NDAr
     """y = s max(z + δ, 0)², with Σ y = T over each month. z and y are [month, day, site], and T is [month, site].
 
     Scaling by s keeps the wet days, and shifting by δ adds or removes some. With W = Σ max(z, 0)², θ the shifted
-    share and a the usual amount, s = ((T + a) / (W + a))^(1 - θ). So a stretch with hardly any rain is mostly shifted.
+    share and a the usual amount, s = ((T + a) / (W + a))^(1 - θ). So an analogue with little rain is mostly shifted.
     The norm of max(z + δ, 0) is convex and nearly linear in δ, which suits Newton's method.
     """
     y, wettest = np.maximum(z, 0), z.max(axis=1)

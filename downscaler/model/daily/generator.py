@@ -14,15 +14,15 @@ from downscaler.core.randomness import stream
 from downscaler.core.sites import Sites
 from downscaler.inputs.target import Record
 from downscaler.model.daily.amounts import LatentDays, sharpened
+from downscaler.model.daily.analogues import Analogues
 from downscaler.model.daily.months import at_sites, in_month, table_of
 from downscaler.model.daily.observed import ObservedDays, daily_variables
 from downscaler.model.daily.storms import PER_KELVIN
-from downscaler.model.daily.stretches import Stretches
 from downscaler.model.daily.temperature import TemperatureDays
 from downscaler.model.temperature.observed import SiteTemperature
 from downscaler.stats.groups import monthly_mean
 
-_SITES_SAMPLED = 64  # for choosing stretches
+_SITES_SAMPLED = 64  # for choosing analogues
 _DRIZZLE = 0.01  # mm/day; keeps the ratio of two nearly dry months near one
 _TRIAL_WARMING = 3.0  # K, at which the sharpening is solved for
 _MOST_SHARPENING = 0.15  # where months have only a storm or two, no power can make them much larger
@@ -33,7 +33,7 @@ class DayModel:
     sites: Sites
     latent: LatentDays
     temperature: TemperatureDays | None
-    stretches: Stretches
+    analogues: Analogues
     sample: Annotated[Array, Dims("sampled_site")]
     factor: Annotated[Array, Dims("calendar_month", "site")]  # the monthly target's precipitation over the days'
     normal_tas: Annotated[Array, Dims("calendar_month", units="K")]  # of the sample; zero without temperature
@@ -42,7 +42,7 @@ class DayModel:
     @property
     def variables(self) -> tuple[str, ...]:
         temperature = self.temperature
-        return daily_variables(mean=temperature is not None, extent=bool(temperature and temperature.log_range))
+        return daily_variables(mean=temperature is not None, extent=bool(temperature and temperature.root_range))
 
     @classmethod
     def fit(cls, observed: ObservedDays, record: Record, monthly_tas: SiteTemperature | None) -> "DayModel":
@@ -59,9 +59,9 @@ class DayModel:
             normal = np.nan_to_num(monthly_mean(monthly_tas.values[:, sample].mean(axis=1), monthly_tas.months))
         z = latent.z[:, latent.of_site[sample]]
         amounts, factor = np.maximum(z, 0) ** 2, _factor(pr, months, of_pr.of_site, record)
-        stretches = Stretches.fit(months, recorded, amounts, anomaly, z.mean(axis=1), wanted)
+        analogues = Analogues.fit(months, recorded, amounts, anomaly, z.mean(axis=1), wanted)
         sharpening = _sharpening(amounts * recorded[:, None], months)
-        return cls(sites, latent, temperature, stretches, sample, factor, normal, sharpening)
+        return cls(sites, latent, temperature, analogues, sample, factor, normal, sharpening)
 
 
 def sampled(count: int, most: int) -> NDArray:

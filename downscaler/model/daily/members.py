@@ -20,7 +20,7 @@ from downscaler.model.daily.generator import DayModel
 from downscaler.model.daily.months import MonthlyWeather, at_sites, in_month, table_of
 from downscaler.model.daily.storms import RunChange, log_growth
 
-DAYS_VERSION = 1  # raised when the same months and record give other days, or other figures of them
+DAYS_VERSION = 2  # raised when the same months and record give other days, or other figures of them
 Days = dict[str, NDArray]  # by variable, float32
 _STRETCH_BYTES = 16 * 2**20  # of one variable
 
@@ -38,7 +38,7 @@ def day_stretches(months: NDArray, sites: Sites) -> list[slice]:
 
 @dataclass(frozen=True)
 class DailyMember:
-    """Its state is the start of each month's stretch of real weather. From that, any years can be made alone."""
+    """Its state is the start of each month's analogue. From that, any years can be made alone."""
 
     maker: "DayMaker"
     months: NDArray
@@ -50,7 +50,7 @@ class DailyMember:
         parts = stretches_of(self.months, len(self.maker.model.sites))
         nearest = np.vstack([self.maker.nearest(self.read(rows)) for rows in parts])
         lengths = days_in(self.months).astype(int)
-        return self.maker.model.stretches.joined(self.months, lengths, nearest, stream(*self.key, "days"))
+        return self.maker.model.analogues.joined(self.months, lengths, nearest, stream(*self.key, "days"))
 
     def days(self, starts: NDArray, rows: slice, variables: Collection[str]) -> Days:
         """[day, site], in whole years. Any temperature brings the others."""
@@ -87,7 +87,7 @@ class DayMaker:
         self.model, self.change = model, change
 
     def nearest(self, monthly: MonthlyWeather) -> NDArray:
-        """[month, k]: the stretches that each month may take."""
+        """[month, k]: the analogues that each month may take."""
         model, calendar = self.model, calendar_month(monthly.months)
         anomaly = np.full(len(calendar), np.nan)
         if monthly.tas is not None:
@@ -95,9 +95,9 @@ class DayMaker:
         if self._sample_warming:  # warming must not pass for weather
             anomaly -= self._sample_warming.in_months(monthly.months)[:, 0]
         pr = monthly.pr[:, model.sample] / model.factor[:, model.sample][calendar]
-        if self._sample_growth:  # the stretches are today's, and change once they are chosen
+        if self._sample_growth:  # the analogues are today's, and change once they are chosen
             pr /= np.exp(self._sample_growth.in_months(monthly.months))
-        return model.stretches.nearest(monthly.months, pr, anomaly)
+        return model.analogues.nearest(monthly.months, pr, anomaly)
 
     def tables(
         self, monthly: MonthlyWeather, lengths: NDArray, starts: NDArray, year: slice, variables: Collection[str]

@@ -1,4 +1,4 @@
-"""Solving for the change of the stretches under which a run's members have the run's own."""
+"""Solving for the change of the analogues under which a run's members have the run's own."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -22,7 +22,7 @@ _PILOTS, _SITES, _STEPS = 12, 16, 2
 def solved_change(
     model: DayModel, own: WetDayChange, samplers: Callable[[int], Sampler], reference: Years
 ) -> WetDayChange:
-    """Fitting a changed stretch to its month takes back a part of the change, most of all on the wettest days.
+    """Fitting a changed analogue to its month takes back a part of the change, most of all on the wettest days.
 
     So pilot members are made at a few sites, and their change is measured as the run's was. The mean shortfall in
     each season's frequency and classes is added, and this is repeated. `samplers` draw the run's months, by draw.
@@ -57,7 +57,7 @@ def solved_change(
 
 
 def _only_at(model: DayModel, sites: NDArray) -> DayModel:
-    """Precipitation alone. It can choose stretches only if these are the sampled sites."""
+    """Precipitation alone. It can choose analogues only if these are the sampled sites."""
     latent, columns = model.latent, model.latent.of_site[sites]
     arrays = {
         name: getattr(latent, name)[..., columns] for name in ("z", "level", "quantiles", "wet_share", "usual_amount")

@@ -20,7 +20,6 @@ from downscaler.stats.groups import lag_correlation
 from downscaler.stats.kriging import nearest_cells
 
 _HARMONICS = np.arange(1, 4)
-_LEAST_RANGE = 0.1  # K, which is how thermometers are read
 _SHORTEST_MONTH = 28
 
 
@@ -67,7 +66,7 @@ class Anomalies:
     def days(self, months: NDArray, lengths: NDArray, starts: NDArray, means: NDArray) -> NDArray:
         """[month, 31, site]: the cycle plus the anomalies from each start, moved to the [month, site] means.
 
-        A stretch goes on from the day before it in the record, x₀. Here that day is x, the last of the month
+        An analogue goes on from the day before it in the record, x₀. Here that day is x, the last of the month
         before. Adding (x - x₀) ρ^(day + 1) is what an AR(1) process does, so a step between months is like any other.
         """
         cycle = at_sites(self.cycle, self.of_site)
@@ -92,29 +91,27 @@ def mean_of_days(table: NDArray, lengths: NDArray) -> NDArray:
 @dataclass(frozen=True)
 class TemperatureDays:
     mean: Anomalies
-    log_range: Anomalies | None
+    root_range: Anomalies | None  # in logarithms, a join after a day of no range would give one of 50 K
     skew: Annotated[Array | None, Dims("day", "column")]  # None for one half
 
     @classmethod
     def fit(cls, observed: ObservedDays, columns: Columns) -> "TemperatureDays":
         assert observed.tas is not None
-        months, used, log_range = observed.months, columns.used, None
+        months, used, root_range = observed.months, columns.used, None
         if observed.range is not None:
-            logarithm = np.log(np.maximum(observed.range.take(used, axis=1), _LEAST_RANGE))
-            log_range = Anomalies.fit(logarithm, months, columns, "range")
+            root_range = Anomalies.fit(np.sqrt(observed.range.take(used, axis=1)), months, columns, "range")
         skew = None if observed.skew is None else np.nan_to_num(observed.skew.take(used, axis=1), nan=0.5)
-        return cls(Anomalies.fit(observed.tas.values.take(used, axis=1), months, columns, "mean"), log_range, skew)
+        return cls(Anomalies.fit(observed.tas.values.take(used, axis=1), months, columns, "mean"), root_range, skew)
 
     def days(self, monthly: MonthlyWeather, lengths: NDArray, starts: NDArray) -> dict[str, NDArray]:
         """[month, 31, site] in K, by variable."""
         assert monthly.tas is not None
         tas = self.mean.days(monthly.months, lengths, starts, monthly.tas)
-        if self.log_range is None or monthly.range is None:
+        if self.root_range is None or monthly.range is None:
             return {TEMPERATURE: tas}
-        wanted = np.maximum(monthly.range, _LEAST_RANGE)
-        extent = self.log_range.days(monthly.months, lengths, starts, np.log(wanted))
-        np.exp(extent, out=extent)
-        extent *= (wanted / mean_of_days(extent, lengths))[:, None]
+        extent = self.root_range.days(monthly.months, lengths, starts, np.sqrt(monthly.range))
+        np.square(extent, out=extent)
+        extent *= (monthly.range / mean_of_days(extent, lengths))[:, None]
         below = extent * (np.float32(0.5) if self.skew is None else table_of(self.skew, starts, self.mean.of_site))
         extent -= below
         return {TEMPERATURE: tas, TASMAX: np.add(tas, extent, out=extent), TASMIN: np.subtract(tas, below, out=below)}

@@ -20,7 +20,7 @@ Members = Callable[[int], DailyMember]  # by number
 
 
 def months_with_days(model: DayModel, axis: NDArray) -> NDArray:
-    return axis[np.isin(calendar_month(axis), model.stretches.calendar)]
+    return axis[np.isin(calendar_month(axis), model.analogues.calendar)]
 
 
 class StoredMembers:

@@ -4,7 +4,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Unpack
 
-from downscaler.core.calendars import Years
+import numpy as np
+
+from downscaler.core.calendars import Years, months_of, within
 from downscaler.core.errors import Problems
 from downscaler.inputs.credits import is_generated
 from downscaler.inputs.files import filesystem, is_remote
@@ -13,7 +15,7 @@ from downscaler.workflow.commands.opening import JobLike, Options, opened, say_r
 from downscaler.workflow.reading.candidates import find_candidates
 from downscaler.workflow.reading.limits import daily_bytes, ensemble_bytes, require_within_limits
 from downscaler.workflow.reading.observed import fitted_record, read_observed, read_target_data
-from downscaler.workflow.reading.plan import make_plan
+from downscaler.workflow.reading.plan import Plan, make_plan
 from downscaler.workflow.reading.target import RegionReading
 from downscaler.workflow.stages.base import NotCurrentError, ensure
 from downscaler.workflow.stages.evaluation import EVALUATION
@@ -77,6 +79,7 @@ def check(job: JobLike, **options: Unpack[Options]) -> Checked:
         runs = [*(item.run for item in plan.runs), *remote]
         variables = days.variables(with_temperature=plan.temperature is not None) if days else ()
         monthly_variables = 1 + (1 + (temperature.range is not None) if temperature and plan.temperature else 0)
+        share = 1.0 if remote else _share_of_years(job.years, plan)
         return Checked(
             len(record.sites),
             len(record.months),
@@ -87,15 +90,21 @@ def check(job: JobLike, **options: Unpack[Options]) -> Checked:
             len(runs) * job.ensemble.draws,
             job.years,
             sum(_size(path) for run in remote for path in run.paths if is_remote(path)),
-            monthly_variables * ensemble_bytes(job, len(record.sites), len(runs)),
+            int(share * monthly_variables * ensemble_bytes(job, len(record.sites), len(runs))),
             generated,
             len(runs) * job.daily_draws,
             variables,
-            len(variables) * daily_bytes(job, len(record.sites), len(runs)),
+            int(share * len(variables) * daily_bytes(job, len(record.sites), len(runs))),
             plan.storm_change,
             inputs,
             plan.summaries,
         )
+
+
+def _share_of_years(years: Years, plan: Plan) -> float:
+    """That are written: less than one where the runs come in time slices."""
+    months = months_of(years)
+    return float(np.any([within(months, each) for item in plan.runs for each in item.verdict.slices], axis=0).mean())
 
 
 def _size(path: str) -> int:

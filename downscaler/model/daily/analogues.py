@@ -1,4 +1,4 @@
-"""Choosing a real stretch of weather for each month."""
+"""Choosing an analogue for each month: real days in a row, with about the same totals."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -11,33 +11,33 @@ from downscaler.core.calendars import calendar_month, days_in, month_at, year_fr
 from downscaler.core.errors import InputError
 
 NEAREST = 20
-_REACH = 30 / 365.25  # how far from a month's first day a stretch may start, in years
-_TEMPERATURE_WEIGHT = 0.5  # its spread among the stretches, over that of all the precipitation
+_REACH = 30 / 365.25  # how far from a month's first day an analogue may start, in years
+_TEMPERATURE_WEIGHT = 0.5  # its spread among the analogues, over that of all the precipitation
 _JOIN_WIDTH = 0.5  # in standard deviations of the basin's daily weather
-_ONE_YEAR = 0.5  # years; stretches that start closer than this share their weather
+_ONE_YEAR = 0.5  # years; analogues that start closer than this share their weather
 _MOST_QUERIES, _BALANCING_STEPS = 900, 30
-_LEAST_STRETCHES = 3  # in each calendar month, in different years
+_LEAST_ANALOGUES = 3  # in each calendar month, in different years
 
 
 @dataclass(frozen=True)
-class Stretches:
-    """The record's stretches of a month's length, by the calendar month that they may stand for.
+class Analogues:
+    """All of a month's length in the record, by the calendar month that they may stand for.
 
     Their features are the roots of their mean precipitation at a sample of the sites, the mean of those, and
     their mean temperature anomaly.
     """
 
-    start: Annotated[Array, Dims("stretch")]  # its first row in the record
-    calendar: Annotated[Array, Dims("stretch")]
-    features: Annotated[Array, Dims("stretch", "feature")]
-    bonus: Annotated[Array, Dims("stretch")]  # taken from its squared distance
+    start: Annotated[Array, Dims("analogue")]  # its first row in the record
+    calendar: Annotated[Array, Dims("analogue")]
+    features: Annotated[Array, Dims("analogue", "feature")]
+    bonus: Annotated[Array, Dims("analogue")]  # taken from its squared distance
     per_kelvin: Annotated[Array, Dims("calendar_month")]  # the scale of the last feature
     weather: Annotated[Array, Dims("day", "kind")]  # the basin's wetness and temperature, in standard scores
 
     @classmethod
     def fit(
         cls, months: NDArray, recorded: NDArray, pr: NDArray, tas: NDArray, wetness: NDArray, wanted: NDArray
-    ) -> "Stretches":
+    ) -> "Analogues":
         """`pr` is [day, sampled site], and the others before it [day]. `wanted` are the calendar months to serve."""
         fraction, rows = year_fraction(months), np.arange(len(months))
         # How many days in a row, from each, have a record and follow each other.
@@ -50,9 +50,9 @@ class Stretches:
             length = int(days_in(np.array([month_at(2000, month + 1)]))[0])
             starts = rows[(np.abs((fraction - month / 12 + 0.5) % 1 - 0.5) <= _REACH) & (room >= length)]
             times = year_of(months[starts]) + fraction[starts]
-            if (np.diff(times, prepend=0) > _ONE_YEAR).sum() < _LEAST_STRETCHES:
+            if (np.diff(times, prepend=0) > _ONE_YEAR).sum() < _LEAST_ANALOGUES:
                 raise InputError(
-                    f"`daily`: the record has fewer than {_LEAST_STRETCHES} years with {length} days in a row around "
+                    f"`daily`: the record has fewer than {_LEAST_ANALOGUES} years with {length} days in a row around "
                     f"calendar month {month + 1}, in the years that are fitted. Supply a longer or fuller one."
                 )
             means = (sums[starts + length] - sums[starts]) / length
@@ -106,12 +106,12 @@ def _distances(wanted: NDArray, offered: NDArray) -> NDArray:
 
 
 def _balancing(features: NDArray, times: NDArray) -> NDArray:
-    """[stretch]: bonuses under which the record's own weather uses each stretch equally often.
+    """[analogue]: bonuses under which the record's own weather uses each analogue equally often.
 
     The nearest of anything are mostly ordinary, so without these the great storms would come too seldom. They are
     the potentials b of entropic optimal transport between the record and its other years, for which all rows and
     columns of exp((b - distance) / τ), normalised by row, sum alike (Cuturi 2013, arXiv:1306.0895). τ is half the
-    usual gap between the nearest stretch and the twentieth.
+    usual gap between the nearest analogue and the twentieth.
     """
     queries = slice(None, None, -(-len(times) // _MOST_QUERIES))
     distance = _distances(features[queries], features)
