@@ -28,7 +28,7 @@ MIGRATIONS: dict[str, list[Callable[[xr.DataTree], xr.DataTree]]] = {}
 
 _OF_MODEL: dict[str, Any] = {"sites": Sites, "coarse_grid": CoarseGrid, "features": FeatureSet, "present": PresentDay}
 _OF_EMULATOR = ("regression", "residuals")
-_FIELDS = ("mean", "log_range")  # of temperature
+_FIELDS = ("mean", "root_range")  # of temperature
 
 
 class NewerModelError(Exception):

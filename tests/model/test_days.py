@@ -108,11 +108,12 @@ def test_a_record_of_360_days_with_gaps_gives_gregorian_days(unseen):
         np.testing.assert_allclose(found, means, rtol=1e-5, atol=1e-6)
 
 
-def test_a_day_with_no_range_gives_no_absurd_one_after_it(unseen):
+def test_days_with_no_range_or_a_mistyped_one_give_no_absurd_days(unseen):
     days, monthly = weather((1971, 1990), seed=2)
-    days.range[::11] = 0
+    widest = days.range.max()
+    days.range[::11], days.range[5::900] = 0, 80
     made = drawn(model_of(days, monthly), unseen[1])
-    assert (made["tasmax"] - made["tasmin"]).max() < 1.6 * days.range.max()  # of ten times as many days
+    assert (made["tasmax"] - made["tasmin"]).max() < 1.6 * widest  # of ten times as many days
 
 
 def test_a_record_of_winters_gives_winters(unseen):

@@ -33,7 +33,7 @@ def change(values, years=LATE):
 def downscaled_and_own(world, result, name):
     """[month, coarse cell] means over a model's members, and over its own runs."""
     model, ensemble = downscaler.load_model(Path(result.path).parent / "model"), xr.open_zarr(result.ensemble)
-    cells, cell_of_site = model.cells
+    cells, cell_of_site = model.cells.numbers, model.cells.of_site
     pr = model.sites.from_frame(ensemble["pr"][ensemble["source_id"].values == name].values).mean(axis=0)
     ours = np.transpose(
         [area_mean(pr[:, cell_of_site == n], model.sites.area[cell_of_site == n]) for n in range(len(cells))]

@@ -188,7 +188,7 @@ def test_temperature_alone_is_a_target_for_any_method(job, method):
     settings = {"daily": None, "temperature": {}, "method": method}
     model = downscaler.load_model(downscaler.train(job, settings=settings, **QUIET).path)
     field, months = model.temperature.mean, model.months_of((2000, 2019))
-    assert type(field.method).__name__.lower() == method and model.temperature.log_range is None
+    assert type(field.method).__name__.lower() == method and model.temperature.root_range is None
     coarse = field.weather.simulate(months, ("test",))
     predicted = field.method.predict(field.weather.features(coarse, months))
     # The world's temperature is smooth, so the sites follow their cells.

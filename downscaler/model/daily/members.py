@@ -18,9 +18,9 @@ from downscaler.model.daily.amounts import NO_DAY, fitted_to_totals, sharpened
 from downscaler.model.daily.evaporation import potential_evaporation
 from downscaler.model.daily.generator import DayModel
 from downscaler.model.daily.months import MonthlyWeather, at_sites, in_month, table_of
-from downscaler.model.daily.storms import RunChange, log_growth
+from downscaler.model.daily.storms import RunChange
 
-DAYS_VERSION = 2  # raised when the same months and record give other days, or other figures of them
+DAYS_VERSION = 3  # raised when the same months and record give other days, or other figures of them
 Days = dict[str, NDArray]  # by variable, float32
 _STRETCH_BYTES = 16 * 2**20  # of one variable
 
@@ -95,8 +95,8 @@ class DayMaker:
         if self._sample_warming:  # warming must not pass for weather
             anomaly -= self._sample_warming.in_months(monthly.months)[:, 0]
         pr = monthly.pr[:, model.sample] / model.factor[:, model.sample][calendar]
-        if self._sample_growth:  # the analogues are today's, and change once they are chosen
-            pr /= np.exp(self._sample_growth.in_months(monthly.months))
+        if self.change.growth:  # the analogues are today's, and change once they are chosen
+            pr /= np.exp(self.change.growth.in_months(monthly.months))
         return model.analogues.nearest(monthly.months, pr, anomaly)
 
     def tables(
@@ -132,10 +132,6 @@ class DayMaker:
     def _offsets(self) -> Curve | None:
         wet_days = self.change.wet_days
         return wet_days.offsets(self.model.latent, self.model.sites.points) if wet_days else None
-
-    @cached_property
-    def _sample_growth(self) -> Curve | None:
-        return self._offsets and log_growth(self.model.latent, self._offsets, self.model.sample)
 
     @cached_property
     def _sample_warming(self) -> Curve | None:

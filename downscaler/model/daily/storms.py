@@ -108,8 +108,9 @@ def _interpolated(table: NDArray, place: NDArray) -> NDArray:
 
 @dataclass(frozen=True)
 class RunChange:
-    """All that a run's days need to know of its climate. The present day has neither."""
+    """All that a run's days need to know of its climate. The present day has none of it."""
 
     warming: Curve | None = None  # K, by calendar month and site
     wet_days: WetDayChange | None = None
     sharpens: bool = False  # the storms grow with the warming
+    growth: Curve | None = None  # from `log_growth`, at the sampled sites

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.ndimage import uniform_filter1d
 
 from downscaler.core.arrays import Array, Dims
 from downscaler.core.calendars import calendar_month, year_fraction
@@ -21,6 +22,7 @@ from downscaler.stats.kriging import nearest_cells
 
 _HARMONICS = np.arange(1, 4)
 _SHORTEST_MONTH = 28
+_LARGEST_EXCESS = 5  # standard deviations, which a Gaussian passes once in 10,000 years of days
 
 
 def _basis(fraction: NDArray) -> NDArray:
@@ -98,10 +100,14 @@ class TemperatureDays:
     def fit(cls, observed: ObservedDays, columns: Columns) -> "TemperatureDays":
         assert observed.tas is not None
         months, used, root_range = observed.months, columns.used, None
+        tas = observed.tas.values.take(used, axis=1)
         if observed.range is not None:
-            root_range = Anomalies.fit(np.sqrt(observed.range.take(used, axis=1)), months, columns, "range")
+            roots = np.sqrt(observed.range.take(used, axis=1))
+            mistyped = _spikes(roots)
+            roots[mistyped] = tas[mistyped] = np.nan
+            root_range = Anomalies.fit(roots, months, columns, "range")
         skew = None if observed.skew is None else np.nan_to_num(observed.skew.take(used, axis=1), nan=0.5)
-        return cls(Anomalies.fit(observed.tas.values.take(used, axis=1), months, columns, "mean"), root_range, skew)
+        return cls(Anomalies.fit(tas, months, columns, "mean"), root_range, skew)
 
     def days(self, monthly: MonthlyWeather, lengths: NDArray, starts: NDArray) -> dict[str, NDArray]:
         """[month, 31, site] in K, by variable."""
@@ -115,3 +121,13 @@ class TemperatureDays:
         below = extent * (np.float32(0.5) if self.skew is None else table_of(self.skew, starts, self.mean.of_site))
         extent -= below
         return {TEMPERATURE: tas, TASMAX: np.add(tas, extent, out=extent), TASMIN: np.subtract(tas, below, out=below)}
+
+
+def _spikes(roots: NDArray) -> NDArray:
+    """[day, column]: ranges far above the month around them. One mistyped reading would return in every member."""
+    known = np.isfinite(roots)
+    sums, counts = (
+        uniform_filter1d(part, len(DAYS), axis=0) for part in (np.nan_to_num(roots), known.astype(np.float32))
+    )
+    excess = np.where(known, roots - sums / np.maximum(counts, 1e-3), 0)
+    return excess > _LARGEST_EXCESS * np.sqrt((excess**2).sum(axis=0) / np.maximum(known.sum(axis=0), 1))

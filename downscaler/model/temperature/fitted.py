@@ -89,7 +89,7 @@ class TemperatureModel:
     years: tuple[int, int]  # of the normals: the reference period, as far as the record covers it
     wetness: Wetness
     mean: Field  # K
-    log_range: Field | None
+    root_range: Field | None  # in logarithms, a few months of hardly any range would make others absurdly wide
 
     @classmethod
     def fit(
@@ -110,7 +110,7 @@ class TemperatureModel:
         local = wetness.of(on_time_axis(record.values, record.months, months), months)
         drivers = [local, cells.to_sites(cells.means(local))]
         fields: list[Delayed | None] = [None, None]
-        series = [observed.values] if observed.range is None else [observed.values, np.log(observed.range)]
+        series = [observed.values] if observed.range is None else [observed.values, np.sqrt(observed.range)]
         for number, values in enumerate(series):
             # The record's own warming is no weather.
             trend = slow_part(area_mean(values, cells.sites.area)[:, None], months)

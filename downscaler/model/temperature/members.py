@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from downscaler.core.arrays import Array
 from downscaler.core.bands import stretches_of
-from downscaler.core.calendars import Years, calendar_month, in_cycles, on_time_axis, within
+from downscaler.core.calendars import Years, calendar_month, on_time_axis, within
 from downscaler.core.randomness import Key
 from downscaler.grids.regrid import CoarseField
 from downscaler.model.curves import Curve, windows_of
@@ -37,7 +37,7 @@ def change_at_sites(model: Model, field: CoarseField, reference: Years) -> Curve
 
 @dataclass(frozen=True)
 class RunField:
-    change: Curve  # at the sites
+    change: Curve  # at the sites: of the mean in K, or of the logarithm of the range
     weather: Array  # [month, cell], for `Field.anomalies`
 
 
@@ -46,7 +46,7 @@ class RunTemperature:
     months: Array
     wetter: Curve  # the members' mean wetness. It is climate, and must not cool them as a wet month does.
     mean: RunField
-    log_range: RunField | None  # None where the run has no tasmax and tasmin
+    root_range: RunField | None  # None where the run has no tasmax and tasmin
 
     @classmethod
     def fit(
@@ -78,18 +78,18 @@ class RunTemperature:
         own_pr = pr.at(months).values[:, cells]
         wetness = anomalies(Wetness.fit(own_pr[present], months[present]).of(own_pr, months))
         mean, warmth = run_field(tas, fitted.mean, [wetness])
-        log_range = None
-        if extent and fitted.log_range:
+        root_range = None
+        if extent and fitted.root_range:
             logarithm = CoarseField(extent.months, np.log(extent.values), extent.credits)
-            log_range, _ = run_field(logarithm, fitted.log_range, [wetness, warmth])
-        return cls(months, _mean_wetness(fitted.wetness, of, reference), mean, log_range)
+            root_range, _ = run_field(logarithm, fitted.root_range, [wetness, warmth])
+        return cls(months, _mean_wetness(fitted.wetness, of, reference), mean, root_range)
 
     def with_new_weather(self, reference: Years, run: Key, draw: int) -> "RunTemperature":
         def renewed(field: RunField) -> RunField:
             process = WeatherProcess.fit(field.weather, self.months, reference)
             return replace(field, weather=process.draw(run, draw, self.months))
 
-        return replace(self, mean=renewed(self.mean), log_range=renewed(self.log_range) if self.log_range else None)
+        return replace(self, mean=renewed(self.mean), root_range=renewed(self.root_range) if self.root_range else None)
 
 
 def _mean_wetness(wetness: Wetness, sampler: Sampler, reference: Years) -> Curve:
@@ -112,8 +112,8 @@ class TemperatureSampler:
         assert model.temperature is not None
         self.fitted, self.cells, self.months, self.run = model.temperature, model.cells, months, run
         self._fields = [(self.fitted.mean, run.mean if run else None)]
-        if self.fitted.log_range:
-            self._fields.append((self.fitted.log_range, run.log_range if run else None))
+        if self.fitted.root_range:
+            self._fields.append((self.fitted.root_range, run.root_range if run else None))
         self._simulated = lru_cache(2)(lambda number, key: self._fields[number][0].weather.simulate(months, key))
 
     def draw(self, key: Key, months: NDArray, pr: NDArray) -> tuple[NDArray, NDArray | None]:
@@ -126,8 +126,7 @@ class TemperatureSampler:
             own_key = (*key, "temperature", number)
             coarse = of_run.weather if of_run else self._simulated(number, own_key)
             drivers.append(field.anomalies(drivers, coarse[np.searchsorted(self.months, months)], months, own_key))
-            values = drivers[-1] + of_run.change.in_months(months) if of_run else drivers[-1].copy()
-            table, calendar = in_cycles(values, months)
-            table += field.normal[calendar]
-            drawn.append(values)
-        return drawn[0], np.exp(drawn[1]) if len(drawn) > 1 else None
+            values = drivers[-1] + field.normal[calendar_month(months)]
+            change = of_run.change.in_months(months) if of_run else np.float32(0)
+            drawn.append(values + change if field is self.fitted.mean else values**2 * np.exp(change))
+        return drawn[0], drawn[1] if len(drawn) > 1 else None

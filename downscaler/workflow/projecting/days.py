@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 from dask.delayed import Delayed
 from numpy.typing import NDArray
 
@@ -63,7 +62,8 @@ def daily_tasks(
     shared, of_days, layout = tasks.shared(ensemble), tasks.shared(model), ensemble.layout
     attrs = attrs | {"storm_change": plan.change, "storm_change_note": STORM_NOTES[plan.change]}
     changes = [
-        tasks(_run_change, shared, of_days, plan.change, run, after, kind="read") for run, after in enumerate(prepared)
+        tasks(_run_change, shared, of_days, plan.change, temperatures[run], run, after, kind="read")
+        for run, after in enumerate(prepared)
     ]
     begun = tasks(_begin, shared, of_days, plan.draws, design, changes, attrs, kind="write")
     members = [
@@ -87,16 +87,22 @@ def daily_tasks(
     return members, daily_extremes_tasks(tasks, ensemble, of_days, plan.draws, plan.events, design, members, attrs)
 
 
-def _run_change(ensemble: Ensemble, model: DayModel, change: str, run: int, _prepared: object) -> RunChange:
+def _run_change(
+    ensemble: Ensemble, model: DayModel, change: str, temperature: RunTemperature | None, run: int, _prepared: object
+) -> RunChange:
     reader, reference = ensemble.preparations[run].run.value, ensemble.layout.runs[run].reference
     warming, wet_days = None, reader.wet_days(reference, ensemble.workplace)
     if model.temperature or change == "warming":
         warming = change_at_sites(ensemble.model, reader.temperature(reference, ensemble.workplace), reference)
-    if wet_days:
-        slices = ensemble.layout.runs[run].slices
-        months = np.concatenate([ensemble.model.months_of(years) for years in slices])
-        wet_days = solved_change(model, wet_days, ensemble.samplers(run, months), reference)
-    return RunChange(warming, wet_days, sharpens=change == "warming")
+    own = RunChange(warming, wet_days, sharpens=change == "warming")
+    if wet_days is None:
+        return own
+    # Draw 0 has the run's own weather, which its days agree with.
+    pr = ensemble.samplers(run, ensemble.months(run))(0)
+    tas = temperature_sampler(ensemble, temperature, run, 0) if temperature and model.temperature else None
+    return solved_change(
+        model, own, lambda maker, draw: drawn_member(maker, pr, tas, ensemble.key_of(run, draw)), reference
+    )
 
 
 def _stores(ensemble: Ensemble, model: DayModel, draws: int) -> tuple[DayStore, DayStore]:

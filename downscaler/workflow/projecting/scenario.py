@@ -151,7 +151,7 @@ class Scenario(Published):
             driving.append(DrivingRun(source_id, variant_label, item.verdict.reference, item.verdict.slices))
         fitted, temperatures = model.value.temperature, tuple[str, ...]()
         if self.temperature.value:
-            temperatures = (TEMPERATURE, TASRANGE) if fitted and fitted.log_range else (TEMPERATURE,)
+            temperatures = (TEMPERATURE, TASRANGE) if fitted and fitted.root_range else (TEMPERATURE,)
         sites, regions = model.value.sites, self.regions.value
         layout = Layout(sites, regions, tuple(driving), self.draws, self.years, {}, temperatures, fitted is None)
         digests = tuple(run.value.verdict.temperature for run in self.runs.values())

@@ -64,7 +64,7 @@ class Fit:
 
 @dataclass(frozen=True)
 class Training(Published):
-    version, name = 2, MODEL
+    version, name = 3, MODEL
 
     observations: Input[Observed]
     credits: Input[Credits]
