@@ -36,5 +36,5 @@ test-install: env
 	PYTHON=$(PYTHON) bash tests/install.sh
 
 bench: env
-	status=0; for name in inputs drawing scaling large commands days daily_skill exports methods gps skill projections correction comparison large; do \
+	status=0; for name in inputs drawing scaling large commands days daily_skill exports methods gps skill projections new_weather intervals warming correction comparison large; do \
 		$(BIN)/python -m benchmarks.$$name || status=1; done; exit $$status

@@ -12,7 +12,7 @@ from benchmarks.common import finish, shared, show
 from downscaler.core.calendars import months_of, within
 from downscaler.inputs.target import read_target
 from downscaler.job import PERCENTILE_EVENTS
-from downscaler.products.extremes.thresholds import passes
+from downscaler.products.extremes.events import passes
 from downscaler.stats.groups import area_mean, monthly_anomalies
 from downscaler.workflow.commands.opening import opened
 from downscaler.workflow.reading.observed import read_observed

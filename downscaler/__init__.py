@@ -10,6 +10,7 @@ _HOMES = {
     "FitError": "core.errors",
     "InputError": "core.errors",
     "Job": "job",
+    "ask": "workflow.commands.ask",
     "build_catalog": "workflow.commands.catalog",
     "check": "workflow.commands.check",
     "compare": "workflow.commands.compare",

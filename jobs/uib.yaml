@@ -49,5 +49,5 @@ extremes:
   events:
     - {name: wet_monsoon, months: [6, 7, 8, 9], above: {percentile: 95}}
     - {name: two_dry_winters, months: [12, 1, 2, 3, 4], below: {percentile: 20}, years: 2}
-ensemble: {draws: 30, seed: 0, years: [1985, 2100]}
+ensemble: {draws: 30, weather: new, seed: 0, years: [1985, 2100]}
 output: results/uib

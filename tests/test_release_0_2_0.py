@@ -30,7 +30,7 @@ def test_the_same_job_gives_stores_of_the_same_form_and_replaces_them(released):
     for name in STORES:
         theirs = xr.open_zarr(old[name.startswith("..")] / f"{Path(name).name}.zarr")
         ours = xr.open_zarr(new.parent / f"{name.removeprefix('../') if '/' in name else 'ssp585/' + name}.zarr")
-        ours = ours.drop_dims("month") if name.endswith("maps") else ours  # these maps came later
+        ours = ours.drop_vars(ours.variables.keys() - theirs.variables.keys())  # those that came later
         assert {key: ours[key].sizes for key in ours} == {key: theirs[key].sizes for key in theirs}
         drawn = [] if name in ("observed", "temperature") else list(ours)  # members are now drawn otherwise
         xr.testing.assert_allclose(ours.drop_vars(drawn), theirs.drop_vars(drawn), rtol=2e-3, atol=2e-3)

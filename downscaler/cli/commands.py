@@ -172,6 +172,22 @@ def export(
 
 @app.command()
 @with_job_options
+def ask(
+    job: JobFile,
+    event: Annotated[
+        str, typer.Argument(metavar="EVENT", help="Such as '{months: [6, 7, 8, 9], above: {like: 2010}}', or a name.")
+    ],
+    by: Annotated[int | None, typer.Option(help="Also give the chance of at least one by this year.")] = None,
+    since: Annotated[int | None, typer.Option(help="The first year of that; this year by default.")] = None,
+    warming: Annotated[float | None, typer.Option(help="Answer at this warming level, and not by horizon.")] = None,
+    **options: Any,
+) -> None:
+    """Give the chance of an event in each region, from the published members."""
+    summaries.answered(downscaler.ask(job, event, by=by, since=since, warming=warming, **options))
+
+
+@app.command()
+@with_job_options
 def report(job: JobFile, **options: Any) -> None:
     """Write one page across all the published scenarios."""
     summaries.written([downscaler.report(job, **options)])

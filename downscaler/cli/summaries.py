@@ -105,11 +105,32 @@ def projected(result: Any) -> None:
     _closing(summary["left_out"], summary["generated"])
 
 
+def answered(answer: Any) -> None:
+    def chance(found: Any, name: str) -> str:
+        share, lower, upper = (float(found[name + end]) for end in ("", "_lower", "_upper"))
+        return f"{share:.1%} ({lower:.1%} to {upper:.1%})" if share else f"never seen; under {upper:.1%}"
+
+    attrs, periods = answer.attrs, answer["period"].values.tolist()
+    print(f"{attrs['scenario']}, {counted(attrs['runs'], 'run')}; {attrs['event']}.")
+    rows = [
+        ["region", "threshold", *periods, *(["at least one, {since}-{by}".format(**attrs)] if "by" in attrs else [])]
+    ]
+    for number, region in enumerate(answer["region"].values):
+        if (own := answer.isel(region=number))["p"].notnull().any():
+            chances = [chance(own.sel(period=period), "p") for period in periods]
+            chances += [chance(own, "at_least_one")] if "by" in attrs else []
+            warmth = f", {float(own['tas_threshold']) - 273.15:.1f} °C" if "tas_threshold" in own else ""
+            rows.append([region, f"{float(own['threshold']):.0f} mm{warmth}", *chances])
+    table(rows)
+    print(attrs["intervals"])
+    _closing(None, attrs.get("generated"))
+
+
 def compared(result: Any) -> None:
     comparison = result.comparison
     print("Held-out years {}-{}. The scores measure {}.".format(*comparison["years"], comparison["measures"]))
     rows = [
-        (name, s["r2"], s["crps"], "{:.3f} to {:.3f}".format(*s["intervals"]["crps_difference"]), s["coverage_90"],
+        (name, s["r2"], s["crps"], " to ".join(map(_cell, s["intervals"]["crps_difference"])), s["coverage_90"],
          s["fit_seconds"] and f"{s['fit_seconds']:.1f}")
         for name, s in comparison["methods"].items()
     ]  # fmt: skip

@@ -41,6 +41,11 @@ class Regions:
         """[..., site] to [..., region]."""
         return (values.reshape(-1, values.shape[-1]) @ self._to_regions).reshape(*values.shape[:-1], len(self))
 
+    def known_mean(self, values: NDArray) -> NDArray:
+        """Of values with gaps. NaN unless nine tenths of a region has values: a few gauges are not its mean."""
+        covered = self.mean(np.isfinite(values))
+        return (self.mean(np.nan_to_num(values)) / np.where(covered > 0.9, covered, np.nan)).astype(np.float32)
+
     @cached_property
     def _to_regions(self) -> NDArray | sparse.csc_array:
         return self.weights.T.toarray() if len(self) <= _FEW_REGIONS else self.weights.T

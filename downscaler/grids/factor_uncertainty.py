@@ -52,6 +52,11 @@ class FactorUncertainty:
         totals = [regions.mean((self.draw(run, draw) * self.normal).sum(axis=0)) for draw in range(draws)]
         return (np.array(totals) + 1e-9) / (regions.mean(self.normal.sum(axis=0)) + 1e-9)
 
+    def of_months(self, regions: Regions, run: Key, draws: int) -> NDArray:
+        """[draw, 12, region]: the same for their monthly means."""
+        means = [regions.mean(self.draw(run, draw) * self.normal) for draw in range(draws)]
+        return (np.array(means) + 1e-9) / (regions.mean(self.normal) + 1e-9)
+
     def interval_in(self, regions: Regions) -> NDArray:
         """[2, region]: the 90% interval of that."""
         return np.quantile(self.of_totals(regions), _ENDS, axis=0)

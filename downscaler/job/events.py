@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from downscaler.core.calendars import calendar_month
-from downscaler.job.section import Count, Section
+from downscaler.job.section import Count, Section, Year
 
 
 @dataclass(frozen=True)
@@ -58,15 +58,79 @@ class Level(Section):
         return self._require_either("mm", "percentile")
 
 
+class EventLevel(Level):
+    mm_by_region: dict[Annotated[str, BeforeValidator(str)], Annotated[float, Field(ge=0)]] | None = Field(default=None, min_length=1)
+    """An amount for each of some regions, by name. The others, and the sites, get no probability."""
+    like: Year | None = None
+    """The total that was observed in this fitted year, at each place."""
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        return _require_one(self)
+
+    @property
+    def is_amount(self) -> bool:
+        """Whether it is stated in millimetres, and not taken from the record."""
+        return self.percentile is None and self.like is None
+
+    def __str__(self) -> str:
+        return "each region's amount" if self.mm_by_region else _in_words(self, "mm", self.mm)
+
+
+class TemperatureLevel(Section):
+    celsius: float | None = Field(default=None, ge=-90, le=60)
+    """The mean over the event's months, in °C."""
+    percentile: float | None = Field(default=None, ge=0.5, le=99.5)
+    """A percentile of that mean in the observed reference period, at each place."""
+    like: Year | None = None
+    """The mean that was observed in this fitted year, at each place."""
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        return _require_one(self)
+
+    def __str__(self) -> str:
+        return _in_words(self, "°C", self.celsius)
+
+
+def _require_one(level: Any) -> Any:
+    if sum(value is not None for _, value in level) != 1:
+        raise ValueError(f"give one of {', '.join(f'`{name}`' for name, _ in level)}.")
+    return level
+
+
+def _in_words(level: EventLevel | TemperatureLevel, units: str, amount: float | None) -> str:
+    if level.like is not None:
+        return f"that of {level.like}"
+    return f"{amount:g} {units}" if level.percentile is None else f"percentile {level.percentile:g}"
+
+
+class Warmth(Section):
+    above: TemperatureLevel | None = None
+    """The mean temperature is above this."""
+    below: TemperatureLevel | None = None
+    """The mean temperature is below this."""
+
+    @model_validator(mode="after")
+    def _one_side(self) -> Self:
+        return self._require_either("above", "below")
+
+    @property
+    def level(self) -> TemperatureLevel:
+        return self.above or self.below or TemperatureLevel()
+
+
 class Event(Section):
     name: EventName
     """Letters, digits and underscores. Its probability is stored as `p_<name>`."""
     months: tuple[Annotated[int, Field(ge=1, le=12)], ...] = Field(min_length=1, max_length=12)
     """Consecutive calendar months, such as `[12, 1, 2]`. The event counts in the year it ends."""
-    above: Level | None = None
+    above: EventLevel | None = None
     """The total is above this."""
-    below: Level | None = None
+    below: EventLevel | None = None
     """The total is below this."""
+    temperature: Warmth | None = None
+    """The same months are also this warm or cold. It makes temperature a target."""
     years: Count = Field(default=1, le=5)
     """It happens in this many years in a row."""
     area: float | None = Field(default=None, gt=0, le=1)
@@ -77,11 +141,13 @@ class Event(Section):
         self._require_either("above", "below")
         if any(calendar_month(later - earlier) != 1 for earlier, later in pairwise(self.months)):
             raise ValueError("list every month in order, such as [6, 7, 8, 9].")
+        if self.area and self.level.mm_by_region:
+            raise ValueError("`area` counts sites, which `mm_by_region` gives no threshold. Remove one of them.")
         return self
 
     @property
-    def level(self) -> Level:
-        return self.above or self.below or Level()
+    def level(self) -> EventLevel:
+        return self.above or self.below or EventLevel()
 
 
 class Extremes(Section):
@@ -91,3 +157,7 @@ class Extremes(Section):
     """The first month of the water year."""
 
     _distinct = field_validator("events")(require_distinct)
+
+    @property
+    def needs_temperature(self) -> bool:
+        return any(event.temperature for event in self.events)

@@ -9,12 +9,24 @@ from pydantic import ValidationError
 from ruamel.yaml import YAML, YAMLError
 
 from downscaler.core.errors import InputError
+from downscaler.job.events import Event
 from downscaler.job.whole import Job
 
 LARGEST_FILE = 256 * 1024  # bytes
 MOST_ENTRIES = 20_000  # with aliases expanded
 DEEPEST_NESTING = 12  # of a file, and of `extends`
-_PATH_KEYS = {"paths", "path", "outline", "subbasins", "orography", "catalog", "output", "stations", "elevation"}
+_PATH_KEYS = {
+    "paths",
+    "path",
+    "outline",
+    "subbasins",
+    "orography",
+    "catalog",
+    "output",
+    "stations",
+    "elevation",
+    "global_temperature",
+}
 
 
 def load_job(
@@ -40,6 +52,22 @@ def load_job(
         return Job.model_validate(tree)
     except ValidationError as error:
         raise InputError("\n".join(_explain(path, item) for item in error.errors())) from None
+
+
+def load_event(given: Mapping[str, Any] | str, job: Job) -> Event:
+    """From the keys of one, as a mapping or as YAML, or else from the name of one of the job's."""
+    tree = parse_yaml(given, "the event") if isinstance(given, str) else given
+    if not isinstance(tree, Mapping):
+        events = {event.name: event for event in job.extremes.events}
+        if given not in events:
+            raise InputError(
+                f"The job has no event '{given}'. Write one like '{{months: [6, 7, 8, 9], above: {{like: 2010}}}}'."
+            )
+        return events[given]
+    try:
+        return Event.model_validate({"name": "asked", **tree})
+    except ValidationError as error:
+        raise InputError("\n".join(_explain("the event", item) for item in error.errors())) from None
 
 
 def parse_yaml(text: bytes | str, where: str) -> Any:

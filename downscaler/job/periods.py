@@ -1,8 +1,8 @@
 """The `periods` section."""
 
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from downscaler.job.section import Section, Years
 
@@ -16,6 +16,8 @@ class Periods(Section):
     """The present day, within the fitted years. By default all of them."""
     horizons: tuple[Years, ...] | None = None
     """Future periods. By default those of 2041-2070 and 2071-2100 that the ensemble covers."""
+    warming_levels: tuple[Annotated[float, Field(ge=0.5, le=10)], ...] = Field(default=(), max_length=10)
+    """Kelvins above 1850-1900, ascending. Each run has [its own 20 years](outputs.md#warming-levels) at each."""
 
     @property
     def fitted(self) -> list[int]:
@@ -44,4 +46,6 @@ class Periods(Section):
         starts = [self.present[0], *(horizon[0] for horizon in self.horizons or ())]
         if len(set(starts)) < len(starts):
             raise ValueError("the reference and each horizon must start in different years.")
+        if list(self.warming_levels) != sorted(set(self.warming_levels)):
+            raise ValueError("list the warming levels in ascending order, each once.")
         return self

@@ -140,6 +140,9 @@ class Gcms(Section):
     """The most runs per model."""
     reference: Years | None = None
     """Years that stand in for the present in runs that do not cover `periods.reference`."""
+    global_temperature: str | None = None
+    """For warming levels, where the runs' `tas` is not global: a CSV of `source_id`, `variant_label`, `year` and `tas`
+    from 1850 on. With a column `experiment_id`, it can serve several scenarios."""
 
     @field_validator("reference")
     @classmethod

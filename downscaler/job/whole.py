@@ -68,6 +68,16 @@ class Job(Section):
             raise ValueError(f"{self.method.name} needs the predictor `{{variable: pr}}`. Add it.")
         return self
 
+    @model_validator(mode="after")
+    def _usable_events(self) -> Self:
+        for event in self.extremes.events:
+            for year in (event.level.like, event.temperature and event.temperature.level.like):
+                if year and year not in self.periods.fitted:
+                    raise ValueError(f"{event.name}: {year} is in neither `periods.train` nor `test`. Extend them.")
+        if self.extremes.needs_temperature and not (self.ensemble.temperature or self.temperature):
+            raise ValueError("an event needs temperature. Remove `ensemble.temperature: false`.")
+        return self
+
     @property
     def has_coarse_pr(self) -> bool:
         return any(predictor.label in COARSE_PR for predictor in self.predictors)
@@ -75,7 +85,8 @@ class Job(Section):
     @property
     def temperature_is_target(self) -> bool:
         """Whether each member draws its own, where there is any."""
-        return bool(self.daily or self.temperature or (self.ensemble.weather == "new" and self.ensemble.temperature))
+        is_implied = self.ensemble.weather == "new" or self.extremes.needs_temperature
+        return bool(self.daily or self.temperature or (is_implied and self.ensemble.temperature))
 
     @property
     def changing_predictors(self) -> tuple[Predictor, ...]:

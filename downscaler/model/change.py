@@ -105,7 +105,7 @@ def _pilots(model: Model, weather: RunWeather, process: WeatherProcess | None) -
     features = []
     for sign in (1, -1):
         for number in range(pairs):
-            own = weather.with_scores(process.pilot(number / pairs, sign, weather.months)) if process else weather
+            own = weather.with_scores(process.pilot(number, pairs, sign, weather.months)) if process else weather
             features.append(own.draw(model.features, ("pilot", number), sign))
     return Pilots(model.emulator, features)
 

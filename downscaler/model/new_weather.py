@@ -61,10 +61,11 @@ class WeatherProcess:
         weights = _mixing_weights(self.years, stream(*run, number, "new weather"))
         return _in_months(own.mean + own.spread * np.tensordot(weights, self.scores, 1), months)
 
-    def pilot(self, share: float, sign: int, months: NDArray) -> NDArray:
-        """The run's own z, moved on by this share of its years. Evenly spaced pilots have the process's variance."""
-        scores = sign * np.roll(self.scores, round(share * len(self.years)), axis=0)
-        return _in_months(self.mean + self.spread * scores, months)
+    def pilot(self, number: int, count: int, sign: int, months: NDArray) -> NDArray:
+        """The run's own z, moved on by some years. So many evenly spaced pilots have just the process's variance."""
+        own = self._resampled(stream("pilot resample", number), sign)
+        scores = sign * np.roll(self.scores, number * len(self.years) // count, axis=0)
+        return _in_months(own.mean + own.spread * scores, months)
 
     def _resampled(self, rng: np.random.Generator, sign: int) -> "WeatherProcess":
         """With curves that another run of the same climate might have given.

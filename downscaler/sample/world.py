@@ -66,6 +66,11 @@ class Climate:
         future = (WARMING_BY_2100[self.scenario] - 0.3) * (np.maximum(years - 2015, 0) / 85) ** 1.3
         return self.sensitivity * (0.02 * (np.minimum(years, 2015) - 2000) + future)
 
+    @property
+    def global_temperature(self) -> NDArray:
+        """[year] K. It is 287 until 1960, and has no weather."""
+        return 287 + np.maximum(0.8 * self.sensitivity + self.warming.reshape(-1, 12).mean(axis=1), 0)
+
     def _season(self, peak: float) -> NDArray:
         """[month, 1, 1]: a yearly cosine that is 1 in the month `peak`, where January is 1."""
         return np.cos(2 * np.pi * (calendar_month(self.months[:, None, None]) + 1 - peak) / 12)

@@ -71,6 +71,12 @@ ensemble: {draws: 20, seed: 0}
 output: results
 """
 DAILY_SECTION = "daily: {paths: [era5/daily/*.nc], draws: 1}\n"
+_PLANNING = {  # what follows these parts of the job
+    "[2071, 2100]]\n": "  warming_levels: [1.5, 2, 3]\n",
+    "scenario: ssp585\n": "  global_temperature: gsat.csv\n",
+    "ensemble: {draws: 20, ": "weather: new, ",
+}
+_GENERATED = "# Generated sample data; not real\n"
 
 
 def write_world(
@@ -85,11 +91,12 @@ def write_world(
     variables: tuple[str, ...] = ALL_VARIABLES,
     daily: bool = False,
     gcm_days: bool = False,
+    planning: bool = False,
 ) -> Path:
     """Returns the job file. `step` is the fine grid's; models past the third repeat the biases.
 
     `daily` adds observed days, and the job's section for them. `gcm_days` adds each run's daily `pr`, and its
-    monthly `tasmax` and `tasmin`.
+    monthly `tasmax` and `tasmin`. `planning` gives the job new weather and warming levels.
     """
     reality = Climate("reality", months_of(observed), seed=seed, fine=True)
     pr = write_era5(folder, reality, variables, step)
@@ -99,12 +106,14 @@ def write_world(
     files = [(variable, "Amon") for variable in variables]
     if gcm_days:
         files += [(PRECIPITATION, "day"), ("tasmax", "Amon"), ("tasmin", "Amon")]
+    global_means = []
     for number in range(models):
         repeat, kind = divmod(number, len(GCMS))
         gcm = replace(GCMS[kind], name=f"{GCMS[kind].name}{repeat or ''}")
         for member in (f"r{run + 1}i1p1f{gcm.forcing}" for run in range(runs)):
             for scenario in scenarios:
                 climate = Climate(f"{gcm.name} {member}", months_of(MODEL_YEARS), scenario, seed, **gcm.biases)
+                global_means.append(_global_means(gcm.name, member, climate))
                 for variable, table in files:
                     write_cmip6(
                         folder, gcm, member, climate, variable, with_history=scenario == scenarios[0], table=table
@@ -114,8 +123,19 @@ def write_world(
     _write_outlines(
         folder / "subbasins.geojson", {n: OUTLINE & shapely.box(w, 0, e, 90) for n, (w, e) in parts.items()}
     )
-    (folder / "job.yaml").write_text(JOB + DAILY_SECTION if daily else JOB)
+    (folder / "gsat.csv").write_text(_GENERATED + pd.concat(global_means).to_csv(index=False))
+    text = JOB + DAILY_SECTION if daily else JOB
+    for line, more in _PLANNING.items() if planning else ():
+        text = text.replace(line, line + more)
+    (folder / "job.yaml").write_text(text)
     return folder / "job.yaml"
+
+
+def _global_means(model: str, member: str, climate: Climate) -> pd.DataFrame:
+    """The runs' own files are regional cuts, and start in 1970."""
+    tas = replace(climate, months=months_of((1850, 2100))).global_temperature.round(4)
+    labels = {"source_id": model, "variant_label": member, "experiment_id": climate.scenario}
+    return pd.DataFrame(labels | {"year": range(1850, 2101), "tas": tas})
 
 
 def _write_outlines(path: Path, outlines: dict[str, shapely.Geometry]) -> None:
@@ -145,4 +165,4 @@ def _write_gauges(folder: Path, pr: xr.DataArray, seed: int) -> None:
         ),
     }
     for name, table in tables.items():
-        (folder / name).write_text("# Generated sample data; not real\n" + table.to_csv())
+        (folder / name).write_text(_GENERATED + table.to_csv())

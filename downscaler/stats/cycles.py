@@ -8,6 +8,7 @@ from downscaler.stats.groups import monthly_mean
 
 MEAN_HARMONICS = 3
 _SAMPLES_PER_SEASON = 40  # what a variance needs to be good to about a fifth
+LEAST_WIDTH = 0.6  # months, of the window in which a spread is pooled
 _RATIO_WIDTH = 0.8  # months; within the training years of three regions, 0.6 to 1 did equally well
 _SURE_T_SQUARED = 4**2  # a mean this many standard errors from zero is no chance
 
@@ -59,7 +60,7 @@ def season_windows(months: NDArray) -> NDArray:
     They are Gaussian in the months between two, and as wide as it takes to hold about 40 values.
     """
     years = len(months) / len(np.unique(calendar_month(months)))
-    return month_windows(np.clip(_SAMPLES_PER_SEASON / (years * np.sqrt(2 * np.pi)), 0.6, 1.6))
+    return month_windows(np.clip(_SAMPLES_PER_SEASON / (years * np.sqrt(2 * np.pi)), LEAST_WIDTH, 1.6))
 
 
 def pooled(sums: NDArray) -> NDArray:

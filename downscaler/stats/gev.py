@@ -12,7 +12,7 @@ from scipy.special import erf, gamma, ndtr, ndtri
 
 from downscaler.stats.l_moments import LMoments
 
-_SKEWNESS_RANGE = -0.4, 0.5  # of the L-skewness: what precipitation shows
+SKEWNESS_RANGE = -0.4, 0.5  # of the L-skewness: what precipitation shows
 _LEAST_SHAPE = 1e-5  # the formulas divide by k
 
 
@@ -31,7 +31,7 @@ class Gev:
         c = 2 / (3 + τ3) - log 2 / log 3,   k = 7.8590 c + 2.9554 c²,
         scale = λ2 k / ((1 - 2^-k) Γ(1 + k)),   location = λ1 - scale (1 - Γ(1 + k)) / k.
         """
-        c = 2 / (3 + np.clip(moments.skewness, *_SKEWNESS_RANGE)) - np.log(2) / np.log(3)
+        c = 2 / (3 + np.clip(moments.skewness, *SKEWNESS_RANGE)) - np.log(2) / np.log(3)
         k = 7.8590 * c + 2.9554 * c**2
         k = np.where(np.abs(k) < _LEAST_SHAPE, _LEAST_SHAPE, k)
         factorial = gamma(1 + k)
@@ -78,7 +78,7 @@ class GeneralisedNormal:
 
             scale = λ2 k exp(-k² / 2) / erf(k / 2),   location = λ1 + scale (exp(k² / 2) - 1) / k.
         """
-        linear = np.clip(moments.skewness, *_SKEWNESS_RANGE) / 0.4886
+        linear = np.clip(moments.skewness, *SKEWNESS_RANGE) / 0.4886
         k = -linear * (1 + 0.0556 * linear**2 + 0.009 * linear**4)
         k = np.where(np.abs(k) < _LEAST_SHAPE, _LEAST_SHAPE, k)
         scale = moments.scale * k * np.exp(-(k**2) / 2) / erf(k / 2)

@@ -44,8 +44,7 @@ def weighted_moments(values: NDArray) -> tuple[NDArray, NDArray]:
     count = values.shape[1]
     order = values.argsort(axis=1)
     ordered = np.take_along_axis(values, order, axis=1).astype(float)
-    rank = np.arange(count)
-    powers = [np.ones(count), rank / (count - 1), rank * (rank - 1) / ((count - 1) * (count - 2))]
+    powers = _powers(count)
     influence = np.empty((3, *values.shape))
     for r, power in enumerate(powers):
         by_rank = ordered * power
@@ -54,4 +53,15 @@ def weighted_moments(values: NDArray) -> tuple[NDArray, NDArray]:
             by_rank += r * (terms.sum(axis=1, keepdims=True) - terms.cumsum(axis=1))
         by_rank -= by_rank.mean(axis=1, keepdims=True)
         np.put_along_axis(influence[r], order, by_rank, axis=1)
-    return np.array([ordered @ power / count for power in powers]), influence
+    return moments_of_ordered(ordered), influence
+
+
+def moments_of_ordered(ordered: NDArray) -> NDArray:
+    """[3, ...]: b_r alone, of [..., sample] values that ascend."""
+    count = ordered.shape[-1]
+    return np.moveaxis(ordered @ _powers(count).T / count, -1, 0)
+
+
+def _powers(count: int) -> NDArray:
+    rank = np.arange(count)
+    return np.array([np.ones(count), rank / (count - 1), rank * (rank - 1) / ((count - 1) * (count - 2))])

@@ -147,11 +147,18 @@ def prepared(dataset: xr.Dataset) -> xr.Dataset:
     return dataset
 
 
+class _Files(dict[str, Any]):
+    """They pickle as nothing. Dask would hash them all for each placeholder, to name a graph that is never computed."""
+
+    def __reduce__(self) -> tuple:
+        return dict, ()
+
+
 def write_store(dataset: xr.Dataset, folder: Folder) -> None:
     """Zarr's own writes cost milliseconds each, so the store is made in memory and copied out."""
     from zarr.storage import MemoryStore
 
-    files: dict[str, Any] = {}
+    files = _Files()
     prepared(dataset).to_zarr(
         MemoryStore(files), zarr_format=2, consolidated=True, compute=False, safe_chunks=False, write_empty_chunks=True
     )  # type: ignore[call-overload]

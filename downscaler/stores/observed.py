@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 
 from downscaler.core.calendars import months_of, on_time_axis, year_of
 from downscaler.core.regions import Regions
@@ -39,7 +38,7 @@ def write_observed(
         for rows in array.stretches:
             values = on_time_axis(source.values, source.months, axis[rows])
             chunks |= opened.write((0, rows), sites.to_frame(values.astype(np.float32)))
-            means.append(_whole_means(regions, values))
+            means.append(regions.known_mean(values))
         dataset[name] = array.placeholder(of_field | cf.MAPPED)
         dataset[f"region_{name}"] = ("realization", "time", "region"), np.concatenate(means)[None], of_field
     dataset = dataset.assign(_of_sites(sites, regions))
@@ -67,9 +66,3 @@ def _of_sites(sites: Sites, regions: Regions) -> dict[str, xr.Variable]:
         {"long_name": "weight of each site in each region's mean", "units": "1"} | cf.MAPPED,
     )
     return variables
-
-
-def _whole_means(regions: Regions, values: NDArray) -> NDArray:
-    """NaN unless nine tenths of a region has values: a few gauges are not its mean."""
-    covered = regions.mean(np.isfinite(values))
-    return (regions.mean(np.nan_to_num(values)) / np.where(covered > 0.9, covered, np.nan)).astype(np.float32)

@@ -16,6 +16,8 @@ from downscaler.core.variables import PRECIPITATION, TEMPERATURE
 from downscaler.stores import cf
 from downscaler.stores.member_array import MemberArray
 
+PRESENT_DAY, WARMING_LEVELS = "present_day.zarr", "warming_levels.zarr"
+
 
 @dataclass(frozen=True)
 class DrivingRun:
@@ -23,6 +25,11 @@ class DrivingRun:
     variant_label: str
     reference: Years  # the years that stand for its present
     slices: tuple[Years, ...]  # the stretches of years that it has
+    windows: tuple[Years | None, ...] = ()  # by warming level
+
+    @property
+    def years(self) -> int:
+        return sum(last - first + 1 for first, last in self.slices)
 
     def has(self, months: NDArray) -> NDArray:
         return np.any([within(months, years) for years in self.slices], axis=0)
@@ -102,7 +109,7 @@ class Layout:
     def temperature(self) -> xr.Dataset:
         if self.shares_temperature:
             axes, title = (
-                cf.time_axis(self.months).assign_coords(self._runs("")),
+                cf.time_axis(self.months).assign_coords(self.run_axis("")),
                 "each driving run, adjusted to the sites",
             )
         else:
@@ -114,15 +121,23 @@ class Layout:
 
     def series(self, gcm_pr: NDArray, extrapolated: NDArray) -> xr.Dataset:
         """Both are [run, month]."""
-        dataset = self._members().merge(cf.region_axes(self.regions)).assign_coords(self._runs("run_"))
+        dataset = self._members().merge(cf.region_axes(self.regions)).assign_coords(self.run_axis("run_"))
         dataset[PRECIPITATION] = self.region_pr.placeholder(cf.PRECIPITATION)
         own = cf.PRECIPITATION | {"long_name": "the driving run's own precipitation over the basin"}
         dataset["gcm_pr"] = ("run", "time"), gcm_pr.astype(np.float32), own
         beyond = {"long_name": "1 where a predictor is further from normal than in any training month", "units": "1"}
         dataset["extrapolated"] = ("run", "time"), extrapolated.astype(np.float32), beyond
+        dataset.coords["run_years"] = cf.numbers("run", [run.years for run in self.runs], "years that the run has")
         if self.temperatures:
             dataset[TEMPERATURE] = self.region_tas.placeholder(cf.TEMPERATURE)
         return dataset.merge(self.region_sizes()).assign_attrs(title="Area means of downscaled monthly precipitation")
+
+    def present_day(self, months: NDArray, simulated: NDArray) -> xr.Dataset:
+        """`simulated` is [member, month, region]."""
+        dataset = cf.time_axis(months).merge(cf.region_axes(self.regions))
+        dataset[PRECIPITATION] = ("realization", "time", "region"), simulated.astype(np.float32), cf.PRECIPITATION
+        title = "Area means of the simulated present day, whose percentiles are the thresholds"
+        return dataset.assign_coords(realization=cf.realizations(len(simulated))).assign_attrs(title=title)
 
     def region_sizes(self) -> xr.Dataset:
         sizes = xr.Dataset()
@@ -131,7 +146,7 @@ class Layout:
             sizes["region_area"] = cf.numbers("region", self.regions.area.sum(axis=1), "area covered by cells", "km2")
         return sizes
 
-    def _runs(self, prefix: str) -> dict[str, xr.Variable]:
+    def run_axis(self, prefix: str) -> dict[str, xr.Variable]:
         references = ["{}-{}".format(*run.reference) for run in self.runs]
         return {
             "run": cf.numbers("run", np.arange(len(self.runs)), "driving run"),

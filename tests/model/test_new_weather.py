@@ -59,3 +59,16 @@ def test_a_job_gives_each_draw_its_own_weather_and_temperature(daily_world, dail
         assert steps[1:].std() == pytest.approx(steps[0].std(), rel=0.2)  # two standard errors of 111 years
     late = series["pr"].sel(time=slice("2071", "2100")).mean("time")
     assert late[1:].mean() == pytest.approx(float(late[0]), rel=0.03)  # three standard errors of seven draws
+
+
+@pytest.mark.parametrize(("method", "predictor"), [("qdm", "pr"), ("pcr", "prw")])
+def test_other_methods_and_predictors_keep_the_runs_change_and_spread(job, method, predictor):
+    settings = {"method": method, "predictors": [{"variable": predictor}], "gcms.models": ["Generated-A"]}
+    result = downscaler.run(job, settings=settings | {"ensemble": {"draws": 12, "weather": "new"}}, **QUIET)
+    years = xr.open_zarr(f"{result.path}/series.zarr")["pr"].values[:, :, 0].reshape(12, -1, 12).mean(axis=2)
+    steps = np.diff(years)
+    assert abs(np.corrcoef(steps)[np.triu_indices(12, 1)].mean()) < 0.1
+    assert steps[1:].std() == pytest.approx(steps[0].std(), rel=0.2)
+    own = xr.open_zarr(result.extremes)["gcm_pr_mean"].values[0]
+    observed = xr.open_zarr(result.extremes)["region_pr_mean"].values[0, :, 0]
+    assert years[1:, -30:].mean() == pytest.approx((observed * own[1] / own[0]).mean(), rel=0.04)  # three errors

@@ -17,7 +17,7 @@ from downscaler.model.members import Sampler
 from downscaler.products.extremes.counting import MOST_DRAWS, Counter
 from downscaler.products.extremes.design import EnsembleDesign
 from downscaler.products.extremes.pooling import pool
-from downscaler.products.extremes.tails import RETURN_PERIODS, Tail, return_levels
+from downscaler.products.extremes.tails import RETURN_PERIODS
 from downscaler.products.extremes.thresholds import SeriesThresholds, Thresholds
 from downscaler.products.extremes.weights import model_weights
 from downscaler.products.extremes.years import YearTable
@@ -49,17 +49,26 @@ def thresholds():
 
 
 def counted(thresholds, members, extremes=NO_EVENTS, *, months=MONTHS, regions=REGIONS, bands=(slice(None),)):
-    counter = Counter(thresholds, regions, extremes, draws=range(len(members)), months=months, periods=PERIODS)
+    counter = Counter(thresholds, regions, extremes, draws=len(members), months=months, periods=PERIODS, since=2001)
     parts = [counter.at_sites(band, [member[:, band] for member in members]) for band in bands]
     parts.append(counter.in_regions(map(regions.mean, members))[0])
-    *by_band, in_regions = (part.inflated(counter.inflation()) for part in parts)
+    *by_band, in_regions = (part.inflated(counter.correlations()) for part in parts)
     return SimpleNamespace(sites=by_band[0], bands=by_band, regions=in_regions)
 
 
 def design_of(source_ids, extremes=NO_EVENTS):
     weights = dict.fromkeys(source_ids, 1 / len(set(source_ids)))
     return EnsembleDesign(
-        source_ids, (PERIODS[0],) * len(source_ids), weights, PERIODS[0], (PERIODS[1],), YEARS, extremes
+        source_ids,
+        (PERIODS[0],) * len(source_ids),
+        weights,
+        PERIODS[0],
+        (PERIODS[1],),
+        YEARS,
+        extremes,
+        30,
+        (60,) * len(source_ids),
+        False,
     )
 
 
@@ -110,13 +119,19 @@ def test_each_model_has_one_vote_however_many_runs(thresholds):
     )
 
 
-@pytest.mark.parametrize("k", [-0.15, 0, 0.2])
-@pytest.mark.parametrize("runs", [1, 3])
-def test_intervals_hold_the_100_year_level_over_repeated_worlds(k, runs):
-    truth, rng = stats.genextreme(k, 5, 1.5), np.random.default_rng(0)
-    worlds = [np.repeat(truth.rvs((1, 30, 1000), random_state=rng), 4, axis=0) for _ in range(runs)]
-    lower, _, upper = return_levels([Tail.fit(worlds, rng)], np.ones(1))[0][:, 5]
-    assert 0.8 <= np.mean((lower < truth.isf(0.01)) & (truth.isf(0.01) < upper)) <= 0.97
+def test_an_event_that_was_never_seen_has_an_upper_bound(thresholds):
+    found = pooled(thresholds, [[[np.full((len(MONTHS), SITES), 5.0)]]], months=[1], below={"mm": 100}).isel(series=0)
+    np.testing.assert_array_equal([found["p_event"], found["p_event_lower"]], 0)
+    # Thirty years miss an event of 7.4% one time in ten, and one of 20% hardly ever.
+    assert (found["p_event_upper"] > 0.074).all() and (found["p_event_upper"] < 0.2).all()
+
+
+def test_changes_hold_the_truth_at_nine_sites_in_ten(thresholds):
+    found = pooled(thresholds, [[[run(0, 1.2)]]]).isel(period=1)
+    for name in ("pr_change", "pr_season_change"):
+        held = (found[f"{name}_lower"] < 20) & (found[f"{name}_upper"] > 20)
+        assert held.mean() == pytest.approx(0.9, abs=0.03)  # three standard errors of 1,500 intervals
+        assert found[name].median() == pytest.approx(20, abs=1)
 
 
 def test_events_by_hand(thresholds):

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from downscaler.core.bands import Band
+from downscaler.core.bands import Band, joined
 from downscaler.core.errors import RunError
 from downscaler.core.regions import Regions
 
@@ -41,15 +41,22 @@ class BandedMembers:
 
     def in_band(self, number: int) -> Iterator[NDArray]:
         """Each member's [month, site] float32 at the sites of this band."""
+        return (self._read(number, places) for places in self._stretches)
+
+    def last_stretches(self) -> Iterator[NDArray]:
+        """Those of the member that was added last, as they came."""
+        for place in self._stretches[-1]:
+            yield joined(self._bands, [self._read(number, [place]) for number in range(len(self._bands))])
+
+    def _read(self, number: int, places: list[tuple[int, int]]) -> NDArray:
         sites_before = sum(band.size for band in self._bands[:number])
-        for places in self._stretches:
-            values = np.empty((sum(months for _, months in places), self._bands[number].size), dtype=np.float32)
-            row = 0
-            for first_byte, months in places:
-                self._file.seek(first_byte + values.itemsize * months * sites_before)
-                self._file.readinto(values[row : row + months].data)
-                row += months
-            yield values
+        values = np.empty((sum(months for _, months in places), self._bands[number].size), dtype=np.float32)
+        row = 0
+        for first_byte, months in places:
+            self._file.seek(first_byte + values.itemsize * months * sites_before)
+            self._file.readinto(values[row : row + months].data)
+            row += months
+        return values
 
     def _append(self, values: NDArray) -> int:
         """Band after band, so that each can be read in one piece. Returns the first byte."""

@@ -1,116 +1,148 @@
-"""Return levels from fitted tails, with intervals that resample years and runs but never draws."""
+"""Return levels and return periods from fitted tails, with their intervals."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtr, ndtri
 
+from downscaler.products.extremes.blocks import Estimate
+from downscaler.products.extremes.evidence import Evidence
+from downscaler.products.extremes.quantities import YearlyExtreme
 from downscaler.stats.gev import GeneralisedNormal, Gev
-from downscaler.stats.l_moments import LMoments, weighted_moments
-from downscaler.stats.scores import sample_quantiles
+from downscaler.stats.intervals import NORMAL_REACH, crossing
+from downscaler.stats.l_moments import LMoments
+from downscaler.stats.level_errors import level_errors
 
 RETURN_PERIODS = np.array([2, 5, 10, 20, 50, 100, 200])
 TODAYS_PERIODS = np.array([20, 50, 100])
 LONGEST_RETURN_PERIOD = 10_000
-_RESAMPLES = 199
+_WHOLE_CURVE = np.r_[1.001, 1.1, RETURN_PERIODS, 1000, LONGEST_RETURN_PERIOD]
 _BISECTIONS = 16
 
 
 @dataclass(frozen=True)
 class Tail:
-    """One model's yearly values in one period."""
+    """One model's yearly extremes, negated if they are lows. Arrays are [period, 1, series]."""
 
-    fitted: Gev | GeneralisedNormal  # [series]
-    moments: NDArray  # [3, series], probability-weighted
-    influence: NDArray  # [3, year, series], of each year's draws on those
-    resampling: NDArray  # [resample, year] weights
+    extreme: YearlyExtreme
+    moments: LMoments
+    size: NDArray  # how many independent values the draws are worth
+    evidence: Evidence
 
     @classmethod
-    def fit(
-        cls, runs: Sequence[NDArray], rng: np.random.Generator, kind: type[Gev | GeneralisedNormal] = Gev
-    ) -> "Tail":
-        """By L-moments. `runs` are [draw, year, series], all finite and with the same number of draws.
+    def of(cls, extreme: YearlyExtreme, moments: NDArray, yearly: Estimate, evidence: Evidence) -> "Tail":
+        """From the draws' mean [3, period, series] probability-weighted moments.
 
-        A year is resampled with all its draws, through their mean influence on the moments.
+        Draws that share their run's weather are worth as many as it takes to give their mean its variance.
         """
-        sample = np.concatenate(runs, axis=1)
-        draws, years, series = sample.shape
-        moments, influence = weighted_moments(np.ascontiguousarray(sample.reshape(-1, series).T))
-        fitted = kind.of_moments(LMoments.of_weighted(moments))
+        draws = np.full(yearly.mean.shape, float(evidence.new_draws))
+        if evidence.new_draws == 1 and yearly.alone is not None:
+            np.divide(yearly.alone, yearly.variance, out=draws, where=yearly.variance > 0)
+        return cls(extreme, LMoments.of_weighted(moments[:, :, None]), np.maximum(evidence.years * draws, 3), evidence)
 
-        by_year = influence.reshape(3, series, draws, years).mean(axis=2)
-        return cls(fitted, moments, by_year.swapaxes(1, 2).astype(np.float32), _resampling(runs, rng))
+    @cached_property
+    def fitted(self) -> Gev | GeneralisedNormal:
+        return self.extreme.distribution.of_moments(self.moments)
+
+
+@dataclass(frozen=True)
+class Levels:
+    """Of a mixture of models. Arrays are [period, return period, series], and a pair of them is below and above."""
+
+    return_periods: NDArray
+    level: NDArray
+    tail: Tail  # the one tail that errs as the mixture does
+
+    @classmethod
+    def of(cls, tails: Sequence[Tail], weights: NDArray, return_periods: NDArray = _WHOLE_CURVE) -> "Levels":
+        """The level x solves Σ w (1 - F(x)) = 1 / T, and lies between the models' own levels."""
+        each = np.array([tail.fitted.level(return_periods[:, None]) for tail in tails])
+        if len(tails) == 1:
+            return cls(return_periods, each[0], tails[0])
+        low, high = each.min(axis=0), each.max(axis=0)
+        for _ in range(_BISECTIONS):
+            middle = (low + high) / 2
+            too_low = exceedance(tails, weights, middle) > 1 / return_periods[:, None]
+            low, high = np.where(too_low, middle, low), np.where(too_low, high, middle)
+        level = (low + high) / 2
+        return cls(return_periods, level, _equivalent(tails, weights, level))
+
+    def with_bounds(self) -> NDArray:
+        """[3, period, return period, series] at `RETURN_PERIODS`: the level between the ends of its 90% interval."""
+        evidence = self.tail.evidence
+        window, rest = evidence.of_fits(self.tail.extreme.level, self._scores)
+        per_variance = self._squared_reach(window + rest) / (window + rest)
+        below, above = np.sqrt(evidence.with_counting(self._counting, per_variance * window) + per_variance * rest)
+        levels = np.array([self.level - below, self.level, self.level + above])
+        return levels[:, :, np.isin(self.return_periods, RETURN_PERIODS)]
 
     @property
-    def years(self) -> int:
-        return self.resampling.shape[1]
+    def today(self) -> NDArray:
+        """[today's return period, series]."""
+        return self.level[0, np.isin(self.return_periods, TODAYS_PERIODS)]
 
-    def errors(self) -> NDArray:
-        """[resample, return period, series], of its levels. These are pooling's largest arrays, and are not kept."""
-        kind = type(self.fitted)
-        resampled = self.moments[:, None] + self.resampling @ self.influence  # [3, resample, series]
-        refitted = kind.of_moments(LMoments.of_weighted(resampled[:, :, None]))
-        refitted = kind(*(part.astype(np.float32) for part in (refitted.location, refitted.scale, refitted.k)))
-        periods = RETURN_PERIODS[:, None]
-        return refitted.level(periods.astype(np.float32)) - self.fitted.level(periods).astype(np.float32)
+    def return_period_bounds(self) -> NDArray:
+        """[2, period, today's return period, series]: those T whose level may be today's, at 90%.
+
+        The two levels' errors are independent. The tie and the observations move both alike, and cancel.
+        """
+        evidence = self.tail.evidence
+        of_window = self._squared_reach(evidence.of_window(self.tail.extreme.level, self._scores))
+        below, above = squared = evidence.with_counting(self._counting, of_window)
+        today_below, today_above = squared[:, 0, np.isin(self.return_periods, TODAYS_PERIODS)]
+
+        def by_return_period(values: NDArray) -> NDArray:
+            return values.swapaxes(0, 1)[:, :, None]
+
+        level = by_return_period(self.level)
+        highest = level + np.sqrt(by_return_period(above) + today_below)
+        lowest = level - np.sqrt(by_return_period(below) + today_above)
+        positions = [crossing(curve, self.today) for curve in (highest, lowest)]
+        scores = np.interp(positions, np.arange(len(self.return_periods)), self._scores[:, 0])
+        # The stretch varies little along the curve, and is taken at today's return periods.
+        stretch = evidence.stretch(self.tail.extreme.level, self._scores, mixes_draws=False)
+        chances = ndtr(-scores * stretch[:, np.isin(self.return_periods, TODAYS_PERIODS)])
+        return 1 / np.maximum(chances, 1 / LONGEST_RETURN_PERIOD)
+
+    @property
+    def _scores(self) -> NDArray:
+        return -ndtri(1 / self.return_periods[:, None])
+
+    @cached_property
+    def _counting(self) -> NDArray:
+        """The squared reaches for a sample of the members' size."""
+        tail = self.tail
+        errors = level_errors(tail.extreme.distribution, self.return_periods, tail.moments.skewness, tail.size)
+        return (tail.moments.scale * errors) ** 2
+
+    def _squared_reach(self, variance: NDArray) -> NDArray:
+        """In the level's units, from the variance of its normal score."""
+        reach, z, fitted = NORMAL_REACH * np.sqrt(variance), self._scores, self.tail.fitted
+        level = fitted.level(self.return_periods[:, None])
+        # Beyond ±8 the chances round to 0 and 1.
+        return np.array([(fitted.level(1 / ndtr(-(z + side * reach).clip(-8, 8))) - level) ** 2 for side in (-1, 1)])
 
 
-def _resampling(runs: Sequence[NDArray], rng: np.random.Generator) -> NDArray:
-    """[resample, year] weights: runs are drawn with replacement, then each drawn run's years."""
-    lengths = [run.shape[1] for run in runs]
-    times_drawn = rng.multinomial(len(runs), np.full(len(runs), 1 / len(runs)), _RESAMPLES)
-    by_run = [
-        rng.multinomial(times * years, np.full(years, 1 / years))
-        for times, years in zip(times_drawn.T, lengths, strict=True)
-    ]
-    counts = np.hstack(by_run)
-    return counts / counts.sum(axis=1, keepdims=True)
-
-
-def return_levels(tails: Sequence[Tail], weights: NDArray) -> tuple[NDArray, NDArray]:
-    """Of the models' mixture, [3, return period, series], and of each model, [3, model, return period, series].
-
-    The three are the lower end of the 90% interval, the level, and the upper end.
-    The level x solves Σ w (1 - F(x)) = 1 / T, and lies between the models' own levels.
-    The pooled interval holds the models fixed: their differences are the range, not the interval.
-    """
-    each = np.array([tail.fitted.level(RETURN_PERIODS[:, None]) for tail in tails])
-    if len(tails) == 1:
-        levels = _with_interval(each[0], tails[0].errors(), tails[0].years)
-        return levels, levels[:, None]
-    low, high = each.min(axis=0), each.max(axis=0)
-    for _ in range(_BISECTIONS):
-        middle = (low + high) / 2
-        too_low = exceedance(tails, weights, middle) > 1 / RETURN_PERIODS[:, None]
-        low, high = np.where(too_low, middle, low), np.where(too_low, high, middle)
-    level = (low + high) / 2
-    # A model moves the mixture's level in proportion to its density there.
+def _equivalent(tails: Sequence[Tail], weights: NDArray, level: NDArray) -> Tail:
+    """A model moves the mixture's level in proportion to its density there."""
     step = 0.01 * np.mean([tail.fitted.scale for tail in tails], axis=0)
     density = np.array([t.fitted.exceedance(level - step) - t.fitted.exceedance(level + step) for t in tails]) + 1e-30
-    density *= weights[:, None, None]
-    shares = (density / density.sum(axis=0)).astype(np.float32)
-    by_model, pooled_errors = [], np.zeros((_RESAMPLES, *level.shape), dtype=np.float32)
-    for tail, own_level, share in zip(tails, each, shares, strict=True):
-        errors = tail.errors()
-        by_model.append(_with_interval(own_level, errors, tail.years))
-        pooled_errors += share * errors
-    return _with_interval(level, pooled_errors, sum(tail.years for tail in tails)), np.stack(by_model, axis=1)
-
-
-def _with_interval(level: NDArray, errors: NDArray, years: int) -> NDArray:
-    """The level between the ends of its 90% interval.
-
-    A short sample rarely holds the years that would show how heavy its tail is, so resampling
-    understates the far side: with 30 years, intervals hold the 100-year level 75% of the time.
-    The widening restores 80-95% on generated GEV samples.
-    """
-    below, above = sample_quantiles(errors, [0.05, 0.95], "weibull")
-    return np.array([level + below, level, level + np.maximum(above, -below) * (1 + 25 / years)])
+    density *= weights[:, None, None, None]
+    shares = density / density.sum(axis=0)
+    mean, scale, skewness = (
+        np.sum(shares * [getattr(tail.moments, name) for tail in tails], axis=0)
+        for name in ("mean", "scale", "skewness")
+    )
+    size = 1 / np.sum(shares**2 / [tail.size for tail in tails], axis=0)
+    evidence = Evidence.pooled([tail.evidence for tail in tails], shares)
+    return Tail(tails[0].extreme, LMoments(mean, scale, skewness), size, evidence)
 
 
 def exceedance(tails: Sequence[Tail], weights: NDArray, level: NDArray) -> NDArray:
-    """Σ w (1 - F(x)): the mixture's yearly chance of passing levels [..., series]."""
+    """Σ w (1 - F(x)): the mixture's yearly chance of passing levels [..., series], in each period."""
     return np.tensordot(weights, [tail.fitted.exceedance(level) for tail in tails], 1)
 
 

@@ -10,6 +10,7 @@ from downscaler import job
 from downscaler.core.calendars import Years, days_in, months_of, year_of
 
 SPI_MONTHS = (3, 6, 12)  # each is twice the last, which `running_totals` relies on
+COMMON_DAYS = days_in(months_of((2001, 2001)))  # [12], in a common year
 
 
 def rows_of(years: Years, first_year: int) -> slice:
@@ -69,6 +70,11 @@ class YearTable:
 
     def event_total(self, event: job.Event) -> NDArray:
         return self.total(event.months[-1], len(event.months))
+
+    def event_mean(self, event: job.Event) -> NDArray:
+        """[year, series]: the mean over the event's days, as of a temperature."""
+        days = YearTable(self.first_year, np.ones((len(self.rate), 12, 1), dtype=np.float32))
+        return self.event_total(event) / days.event_total(event)
 
 
 @lru_cache(maxsize=16)

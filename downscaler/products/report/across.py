@@ -14,6 +14,7 @@ from downscaler.products.report.charts import boxes, fan
 from downscaler.products.report.data import Scenario
 from downscaler.products.report.findings import with_range
 from downscaler.products.report.page import Table, colour, picture, render
+from downscaler.products.report.warming import warming_table
 from downscaler.stats.uncertainty import DECADE, split_variance
 from downscaler.stores.folder import Folder
 
@@ -74,6 +75,7 @@ def write_comparison(folders: dict[str, Folder], root: Folder) -> None:
                 rows,
             ),
         ],
+        **({"Warming levels": [levels]} if (levels := warming_table(folders)) else {}),
         "Scenarios": [picture(_fans, common), picture(_boxes, common)],
         "Sources of uncertainty": [picture(_sources, common, shares)],
         "Runs common to all scenarios": [[" ".join(run) for run in common.runs]],

@@ -97,10 +97,7 @@ def return_levels(figure: Figure, data: Scenario) -> str:
         axes.set_xticks(periods, map(str, periods))
         axes.minorticks_off()
     axes.legend()
-    return (
-        "Return levels from fitted tails, with 90% intervals from resampling years and runs. These are "
-        "monthly totals, not storms."
-    )
+    return "Return levels from fitted tails, with 90% intervals. These are monthly totals, not storms."
 
 
 def beside_the_gcms(figure: Figure, data: Scenario) -> str:

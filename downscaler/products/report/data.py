@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from downscaler import job
 from downscaler.core.calendars import SEASON_OF_MONTH, SEASONS, days_in, year_of
 from downscaler.core.variables import PRECIPITATION
+from downscaler.products.extremes.years import COMMON_DAYS
 from downscaler.stores import cf
 from downscaler.stores.folder import Folder
 
 _DRAWS_SHOWN = 10  # per run, in the charts of yearly totals
-_DAYS = days_in(12 * 2001 + np.arange(12))
 
 
 @dataclass(frozen=True)
@@ -93,10 +93,14 @@ class Scenario:
     def __getitem__(self, name: str) -> NDArray:
         return self.extremes[name].load().values
 
+    def bounds(self, name: str, *where: int) -> list[float]:
+        """The ends of a figure's 90% interval; none where the store has none."""
+        return [self[end][where] for end in (f"{name}_lower", f"{name}_upper") if end in self.extremes]
+
     def total(self, name: str, months: NDArray) -> NDArray:
         """The mm that a variable of monthly means gives over these calendar months."""
         axis = self.extremes[name].dims.index("month")
-        return self._reduced(name, lambda values: np.moveaxis(values, axis, -1)[..., months] @ _DAYS[months])
+        return self._reduced(name, lambda values: np.moveaxis(values, axis, -1)[..., months] @ COMMON_DAYS[months])
 
     def change(self, name: str, months: NDArray) -> NDArray:
         """Per cent from the reference; `period` keeps its axis."""

@@ -1,20 +1,23 @@
 """A scenario's results in words and tables."""
 
 import json
+from collections.abc import Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from downscaler import job
 from downscaler.core.calendars import year_of
 from downscaler.products.extremes.dataset import MONTHLY_NOT_STORMS
-from downscaler.products.extremes.quantities import probability_of
+from downscaler.products.extremes.quantities import SEASON_NAMES, probability_of
 from downscaler.products.extremes.tails import LONGEST_RETURN_PERIOD
 from downscaler.products.report.data import Scenario
 from downscaler.products.report.page import Table
 from downscaler.stores import cf
 
+_BUILT_IN = [event.name for event in job.PERCENTILE_EVENTS]
 _WEATHER_NOTES = {
     "run": "The draws of one run share its weather, so more draws do not give more independent years.",
     "new": "Each draw has new weather from a process fitted to its run. That adds years, but no knowledge.",
@@ -25,29 +28,50 @@ def number(value: float | None, style: str) -> str:
     return "n/a" if value is None or not np.isfinite(value) else format(value, style).replace("-", "−")
 
 
-def with_range(pooled: float, by_model: NDArray, style: str, unit: str = "%") -> str:
-    spread = f" (models {number(by_model.min(), style)} to {number(by_model.max(), style)})"
-    return number(pooled, style) + unit + spread * (len(by_model) > 1)
+def with_range(pooled: float, by_model: NDArray, style: str, bounds: Sequence[float] = ()) -> str:
+    """In per cent, with the 90% interval if there is one, and the models' range if there are several."""
+    notes = [_between(bounds[0], bounds[1], style)] if len(bounds) else []
+    if len(by_model) > 1:
+        notes.append(f"models {_between(by_model.min(), by_model.max(), style)}")
+    return f"{number(pooled, style)}%" + f" ({'; '.join(notes)})" * bool(notes)
+
+
+def with_interval(figures: NDArray, style: str) -> str:
+    lower, value, upper = figures
+    return with_range(value, np.empty(0), style, (lower, upper))
+
+
+def _between(lower: float, upper: float, style: str) -> str:
+    return f"{number(lower, style)} to {number(upper, style)}"
 
 
 def _change(data: Scenario, season: str, period: int, region: int = 0) -> str:
     months = data.seasons[season]
     pooled, by_model = (data.change(f"region_pr_mean{suffix}", months) for suffix in ("", "_by_model"))
-    return with_range(pooled[period, region], by_model[:, period, region], "+z.0f")
+    bounds = data.bounds("region_pr_season_change", period, SEASON_NAMES.index(season), region)
+    return with_range(pooled[period, region], by_model[:, period, region], "+z.0f", bounds)
 
 
 def _chance(data: Scenario, name: str, period: int, region: int = 0) -> str:
     pooled, by_model = (data.chance(f"region_p_{name}{suffix}") for suffix in ("", "_by_model"))
-    return with_range(pooled[period, region], by_model[:, period, region], ".1f")
+    if name in _BUILT_IN:
+        bounds = data.bounds("region_share_of_months", period, _BUILT_IN.index(name), region)
+    else:
+        bounds = data.bounds(f"region_p_{name}", period, region)
+    if np.isnan(pooled[period, region]):
+        return "n/a"
+    if bounds and pooled[period, region] == 0:
+        return f"never seen; under {100 * bounds[1]:.1f}%"
+    return with_range(pooled[period, region], by_model[:, period, region], ".1f", [100 * end for end in bounds])
 
 
 def _return_period(data: Scenario, prefix: str) -> str:
-    years = data[f"region_{prefix}future_return_period"][-1, -1, 0]
-    return (
-        "more rarely than once in 1,000 years"
-        if years > LONGEST_RETURN_PERIOD / 10
-        else f"about once in {float(f'{years:.2g}'):.0f} years"
-    )
+    def rounded(years: float) -> str:
+        return "over 1,000" if years > LONGEST_RETURN_PERIOD / 10 else f"{float(f'{years:.2g}'):.0f}"
+
+    name = f"region_{prefix}future_return_period"
+    interval = " to ".join(map(rounded, data.bounds(name, -1, -1, 0)))
+    return f"once in {rounded(data[name][-1, -1, 0])} years" + f" ({interval})" * bool(interval)
 
 
 def findings(data: Scenario, skill: dict[str, Any]) -> list[str]:
@@ -65,6 +89,7 @@ def findings(data: Scenario, skill: dict[str, Any]) -> list[str]:
             f"Today's 100-year wettest month comes {_return_period(data, '')}, and today's 100-year dry "
             f"water year {_return_period(data, 'dry_')}. These rest on {data['independent_years'][-1]:.0f} "
             f"independent years. {MONTHLY_NOT_STORMS}",
+            *filter(None, [data.extremes.attrs.get("intervals")]),
         ]
     return [*lines, skill_finding(skill), data.extremes.attrs["change_note"]]
 
@@ -114,23 +139,23 @@ def event_table(data: Scenario) -> Table:
     rows = []
     for event in data.events:
         quantity = probability_of(event)
-        errors = data.chance(f"region_{quantity.name}_error")[:, 0]
-        if quantity.dim == "month":
-            errors = errors / np.sqrt(data.recorded.sum())
-        chances = [f"{_chance(data, event.name, p)} ± {errors[p]:.1f}" for p in periods]
+        chances = [_chance(data, event.name, p) for p in periods]
         rows.append([f"{event.name}: {quantity.long_name}", *chances])
     drought = {name: data[f"region_drought_{name}"][..., 0] for name in ("probability", "duration", "severity")}
     for row, span in enumerate(data["spi_months"]):
         cells = (
-            f"{number(100 * drought['probability'][p, row], '.0f')}% of months; lasts "
+            f"{_drought_share(data, p, row)} of months; lasts "
             f"{number(drought['duration'][p, row], '.1f')} months; severity "
             f"{number(drought['severity'][p, row], '.1f')}"
             for p in periods
         )
         rows.append([f"drought: SPI-{span} below −1", *cells])
-    return Table(
-        f"Events over the basin, with the sampling error after ±. {MONTHLY_NOT_STORMS}", ["Event", *data.periods], rows
-    )
+    return Table(f"Events over the basin, with 90% intervals. {MONTHLY_NOT_STORMS}", ["Event", *data.periods], rows)
+
+
+def _drought_share(data: Scenario, period: int, span: int) -> str:
+    name, where = "region_drought_probability", (period, span, 0)
+    return with_range(100 * data[name][where], np.empty(0), ".0f", [100 * end for end in data.bounds(name, *where)])
 
 
 def region_table(data: Scenario) -> Table:

@@ -29,4 +29,5 @@ def skill_table(skill: dict[str, Any]) -> Table:
 
 def with_interval(scores: dict[str, Any], key: str) -> str:
     low, high = scores["intervals"][key]
-    return f"{number(scores[key], 'z.3f')} ({number(low, 'z.3f')} to {number(high, 'z.3f')})"
+    interval = "no interval" if low is None else f"{number(low, 'z.3f')} to {number(high, 'z.3f')}"
+    return f"{number(scores[key], 'z.3f')} ({interval})"

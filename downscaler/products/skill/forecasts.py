@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from downscaler.job import PERCENTILE_EVENTS
-from downscaler.products.extremes.thresholds import passes
+from downscaler.products.extremes.events import passes
 from downscaler.stats import scores
 
 COVERAGES = (50, 90)

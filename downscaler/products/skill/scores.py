@@ -62,6 +62,7 @@ def resampled_scores(sums: Sums, seasons: tuple[int, ...] = _ALL_SEASONS) -> dic
     rows = np.isin(season_of(sums.months), seasons) & (sums.by_month["count"] > 0)
     years, row = np.unique(year_of(sums.months[rows]), return_inverse=True)
     times_drawn = stream("years").multinomial(len(years), np.full(len(years), 1 / len(years)), _RESAMPLES)
+    times_drawn = times_drawn[: _RESAMPLES * (len(years) > 1)]  # one year can only be drawn again, and has no interval
     weights = np.vstack([np.ones(len(years)), times_drawn])[:, row]  # [1 + resample, month]
     count = weights @ sums.by_month["count"][rows]
     means = {name: weights @ total[rows] / count for name, total in sums.by_month.items()}

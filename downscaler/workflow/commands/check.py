@@ -12,6 +12,7 @@ from downscaler.inputs.credits import is_generated
 from downscaler.inputs.files import filesystem, is_remote
 from downscaler.inputs.quality.summary import Summary, distinct
 from downscaler.workflow.commands.opening import JobLike, Options, opened, say_regridder
+from downscaler.workflow.projecting.thresholds import given_thresholds
 from downscaler.workflow.reading.candidates import find_candidates
 from downscaler.workflow.reading.limits import daily_bytes, ensemble_bytes, require_within_limits
 from downscaler.workflow.reading.observed import fitted_record, read_observed, read_target_data
@@ -47,6 +48,7 @@ def check(job: JobLike, **options: Unpack[Options]) -> Checked:
     """Read and check all local inputs, and write nothing. Raises `InputError` with every problem."""
     with opened(job, None, **options) as (job, workplace):
         problems, record, candidates, temperature, days = Problems(), None, None, None, None
+        regions, observed = None, None
         with problems.collect():
             say_regridder(job, workplace)
         with problems.collect():
@@ -71,8 +73,10 @@ def check(job: JobLike, **options: Unpack[Options]) -> Checked:
             with problems.collect():
                 local = tuple(run for run in candidates.selection.runs if run not in remote)
                 plan = make_plan(job, workplace, record, candidates, local, temperature)
+                if regions and observed and not remote:
+                    given_thresholds(job, observed, regions, plan)
         problems.raise_any()
-        assert record is not None
+        assert record is not None and regions is not None
         generated = is_generated(credits)
         if candidates is None:
             return Checked(len(record.sites), len(record.months), regions.names, generated=generated, inputs=inputs)
@@ -86,7 +90,7 @@ def check(job: JobLike, **options: Unpack[Options]) -> Checked:
             regions.names,
             tuple(sorted(map(str, runs))),
             tuple(map(str, remote)),
-            plan.left_out,
+            plan.left_out | plan.not_at_levels(job.periods.warming_levels),
             len(runs) * job.ensemble.draws,
             job.years,
             sum(_size(path) for run in remote for path in run.paths if is_remote(path)),

@@ -23,5 +23,5 @@ def demo(folder: str | os.PathLike = "demo", **options: Unpack[Options]) -> Proj
         with Progress(options.get("log", "auto")).stage("Generating a sample world"):
             path.mkdir(parents=True, exist_ok=True)
             (path / _MARKER).write_text(_NOTE)
-            write_world(path, scenarios=("ssp585", "ssp126"), daily=True)
+            write_world(path, scenarios=("ssp585", "ssp126"), daily=True, planning=True)
     return run(path / "job.yaml", **options)

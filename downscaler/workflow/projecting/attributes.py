@@ -33,7 +33,7 @@ def scenario_attributes(job: Job, observed: Observed, record: Record, plan: Plan
         "change_note": CHANGE_NOTES[job.change],
         "reference_period": "{}-{}".format(*job.periods.present),
         "target": cf.without_secrets(json.dumps(list(record.credits))),
-        "left_out": cf.without_secrets(json.dumps(plan.left_out)),
+        "left_out": cf.without_secrets(json.dumps(plan.left_out | plan.not_at_levels(job.periods.warming_levels))),
     }
     if stand_ins := [item for item in plan.runs if item.verdict.reference != job.periods.present]:
         attrs["reference_note"] = "{}-{} stands in for {}, which these runs do not cover: {}.".format(

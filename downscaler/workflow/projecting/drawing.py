@@ -1,7 +1,7 @@
 """Drawing blocks of members into the store, and counting their extremes on the way."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache, partial
 
@@ -19,11 +19,13 @@ from downscaler.model.members import Sampler
 from downscaler.products.extremes.banded import BandedMembers
 from downscaler.products.extremes.blocks import PeriodStatistics, YearlyProbabilities
 from downscaler.products.extremes.counting import MOST_DRAWS, Counter
+from downscaler.products.extremes.memory import Correlations
 from downscaler.products.extremes.thresholds import Thresholds
 from downscaler.stores.chunked import Chunks
 from downscaler.stores.folder import Folder
 from downscaler.stores.versions import checksum
 from downscaler.workflow.projecting.preparing import Ensemble
+from downscaler.workflow.projecting.temperature import member_temperatures
 from downscaler.workflow.stages.base import NUMERICS, Cached, ensure
 from downscaler.workflow.stages.keys import Input, digest
 from downscaler.workflow.workplace import Workplace
@@ -151,21 +153,23 @@ class _Members:
 class BlockSeries:
     series: Array  # [draw, month, region]
     yearly: YearlyProbabilities
-    inflation: dict[str, Array]  # of the variances in the parts
+    correlations: Correlations  # for the variances in the parts
 
 
 @dataclass(frozen=True)
 class Counting(Cached[BlockSeries]):
     """Its statistics are kept beside it in parts, so that pooling reads only the sites that it needs."""
 
-    version, kind, libraries = 2, BlockSeries, NUMERICS
+    version, kind, libraries = 3, BlockSeries, NUMERICS
 
     members: Input[Callable[[int], Iterator[NDArray]]]  # a draw's stretches
+    temperatures: Input[Callable[[int, Iterable[NDArray]], Iterator[NDArray]]] | None  # given those, if an event asks
     bands: list[Band]
     draws: range
     months: NDArray
     written: NDArray  # the months of the store
     periods: list[Years]
+    since: int
     thresholds: Input[Thresholds]
     regions: Input[Regions]
     extremes: job.Extremes
@@ -182,24 +186,28 @@ class Counting(Cached[BlockSeries]):
             self.thresholds.value,
             regions,
             self.extremes,
-            draws=self.draws,
+            draws=len(self.draws),
             months=self.months,
             periods=self.periods,
+            since=self.since,
             factors=[self.factors(draw) for draw in self.draws],
         )
 
         def keep(part: str, statistics: PeriodStatistics) -> None:
             workplace.results.kept.put(_part_slot(self.scenario, self.key, part), self.key, statistics)
 
-        with BandedMembers(self.bands, regions) as members:
+        with BandedMembers(self.bands, regions) as members, BandedMembers(self.bands, regions) as warmth:
             for draw in self.draws:
                 members.add(self.members.value(draw))
+                if self.temperatures:
+                    warmth.add(self.temperatures.value(draw, members.last_stretches()))
             for number, band in enumerate(self.bands):
-                keep(str(number), counter.at_sites(band.sites, members.in_band(number)))
-        in_regions, yearly = counter.in_regions(members.region_means)
+                tas = warmth.in_band(number) if self.temperatures else None
+                keep(str(number), counter.at_sites(band.sites, members.in_band(number), tas))
+        in_regions, yearly = counter.in_regions(members.region_means, warmth.region_means)
         keep(REGIONS, in_regions)
         series = [on_time_axis(means, self.months, self.written) for means in members.region_means]
-        return BlockSeries(np.array(series), yearly, counter.inflation())
+        return BlockSeries(np.array(series), yearly, counter.correlations())
 
 
 def _part_slot(scenario: str, key: str, part: str) -> str:
@@ -223,7 +231,7 @@ class Drawn:
     key: str  # of its `Counting`
     chunks: Chunks
     yearly: YearlyProbabilities
-    inflation: dict[str, NDArray]
+    correlations: Correlations
     newly_drawn: int
 
 
@@ -234,11 +242,13 @@ def draw_block(
     layout, members = ensemble.layout, _Members(ensemble, block)
     counting = Counting(
         members=Input(digest(block.keys), members.stretches),
+        temperatures=member_temperatures(ensemble, block.run) if extremes.needs_temperature else None,
         bands=layout.bands,
         draws=block.draws,
         months=members.months,
         written=layout.months,
-        periods=ensemble.periods(block.run),
+        periods=ensemble.counted_periods(block.run),
+        since=ensemble.since,
         thresholds=thresholds,
         regions=Input.of(layout.regions),
         extremes=extremes,
@@ -251,4 +261,4 @@ def draw_block(
     chunks = layout.region_pr.open(ensemble.folder).write(numbers, counts.series)
     chunks |= {name: crc for written in members.receipt.values() for name, crc in written.items()}
     ensemble.folder.write_json(f"{RECEIPTS}/{block.run}-{block.draws.start}.json", members.receipt)
-    return Drawn(block.run, counting.key, chunks, counts.yearly, counts.inflation, members.newly_drawn)
+    return Drawn(block.run, counting.key, chunks, counts.yearly, counts.correlations, members.newly_drawn)

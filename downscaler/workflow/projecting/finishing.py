@@ -10,13 +10,22 @@ from dask.delayed import Delayed
 from numpy.typing import NDArray
 
 from downscaler import job
-from downscaler.core.calendars import Years, on_time_axis, within
+from downscaler.core.calendars import Years, on_time_axis, within, year_of
 from downscaler.core.tasks import Tasks
 from downscaler.products.extremes.blocks import PeriodStatistics
-from downscaler.products.extremes.dataset import extremes_dataset, on_rows, rows_in_a_chunk, with_thresholds
+from downscaler.products.extremes.by_year import yearly_variables
+from downscaler.products.extremes.dataset import (
+    driving_variables,
+    extremes_attributes,
+    on_rows,
+    pooled_dataset,
+    rows_in_a_chunk,
+    with_thresholds,
+)
 from downscaler.products.extremes.design import EnsembleDesign
+from downscaler.products.extremes.memory import Correlations
 from downscaler.products.extremes.pooling import pool
-from downscaler.products.extremes.thresholds import Thresholds
+from downscaler.products.extremes.thresholds import SeriesThresholds, Thresholds
 from downscaler.products.extremes.weights import model_weights
 from downscaler.products.extremes.widening import widened
 from downscaler.stores import cf
@@ -27,7 +36,7 @@ from downscaler.workflow.projecting.preparing import Ensemble, RunSeries
 from downscaler.workflow.stages.keys import Input
 
 _EXTREMES = "extremes.zarr"
-Counts = dict[int, list[tuple[str, dict[str, NDArray]]]]  # by run and block: its `Counting`'s key and inflation
+Counts = dict[int, list[tuple[str, Correlations]]]  # by run and block, with its `Counting`'s key
 
 
 def design_of(
@@ -50,6 +59,9 @@ def design_of(
         horizons=ensemble.horizons,
         years=layout.years,
         extremes=extremes,
+        observed_years=len(np.unique(year_of(months[today]))),
+        run_years=tuple(run.years for run in layout.runs),
+        new_weather=ensemble.has_new_weather(layout.draws - 1),
     )
 
 
@@ -65,7 +77,7 @@ def extremes_tasks(
 ) -> list[Delayed]:
     """These give the `Chunks` of extremes.zarr."""
     shared, pooling = tasks.shared(ensemble), tasks.named("pool")
-    counts = pooling(_counts_by_run, drawn)
+    counts = pooling(counts_by_run, drawn)
 
     def pooled(number: int | None) -> Delayed:
         return pooling(_pool, shared, design, thresholds, counts, number, kind="write")
@@ -82,7 +94,7 @@ def banded_store_tasks(
     """Each band is `pooled` by a task, and each chunk's rows written by one. `begin` is told how many rows."""
     layout, shared, bands = ensemble.layout, tasks.shared(ensemble), ensemble.layout.bands
     models = len({run.source_id for run in layout.runs})
-    chunk_rows = rows_in_a_chunk(layout.sites, bands, models=models, periods=1 + len(ensemble.horizons))
+    chunk_rows = rows_in_a_chunk(layout.sites, bands, models=models, periods=len(ensemble.counted_periods(0)))
     store, writes = begin(chunk_rows), []
     for first in range(0, layout.sites.shape[0], chunk_rows):
         rows = slice(first, min(first + chunk_rows, layout.sites.shape[0]))
@@ -93,10 +105,10 @@ def banded_store_tasks(
     return writes
 
 
-def _counts_by_run(drawn: list[Drawn]) -> Counts:
+def counts_by_run(drawn: list[Drawn]) -> Counts:
     counts: Counts = {}
     for block in drawn:
-        counts.setdefault(block.run, []).append((block.key, block.inflation))
+        counts.setdefault(block.run, []).append((block.key, block.correlations))
     return counts
 
 
@@ -104,16 +116,10 @@ def _pool(
     ensemble: Ensemble, design: EnsembleDesign, thresholds: Input[Thresholds], counts: Counts, band: int | None
 ) -> xr.Dataset:
     """The band of this number, or else the regions."""
-    if band is None:
-        part, of_series = REGIONS, thresholds.value.regions
-    else:
-        part, of_series = str(band), thresholds.value.sites.select(ensemble.layout.bands[band].sites)
-
-    def blocks_of_run(run: int) -> list[PeriodStatistics]:
-        workplace, scenario = ensemble.workplace, ensemble.scenario
-        return [counted(workplace, scenario, key, part).inflated(inflation) for key, inflation in counts[run]]
-
-    return with_thresholds(with_correction(pool(design, blocks_of_run), ensemble, band), of_series, design)
+    periods = list(range(len(design.periods)))
+    pooled = pool(design, lambda run: blocks_in(ensemble, counts[run], band, periods))
+    pooled = with_correction(pooled, ensemble, band)
+    return with_thresholds(pooled, thresholds_in(ensemble, thresholds.value, band), design)
 
 
 def with_correction(pooled: xr.Dataset, ensemble: Ensemble, band: int | None) -> xr.Dataset:
@@ -121,6 +127,18 @@ def with_correction(pooled: xr.Dataset, ensemble: Ensemble, band: int | None) ->
     return widened(
         pooled, ensemble.model.correction, layout.regions, None if band is None else layout.bands[band].sites
     )
+
+
+def blocks_in(
+    ensemble: Ensemble, blocks: list[tuple[str, Correlations]], band: int | None, periods: list[int]
+) -> list[PeriodStatistics]:
+    """A run's statistics in these of its counted periods."""
+    workplace, scenario, part = ensemble.workplace, ensemble.scenario, REGIONS if band is None else str(band)
+    return [counted(workplace, scenario, key, part).inflated(each).of_periods(periods) for key, each in blocks]
+
+
+def thresholds_in(ensemble: Ensemble, thresholds: Thresholds, band: int | None) -> SeriesThresholds:
+    return thresholds.regions if band is None else thresholds.sites.select(ensemble.layout.bands[band].sites)
 
 
 def _begin_extremes(
@@ -132,16 +150,11 @@ def _begin_extremes(
     drawn: list[Drawn],
     in_regions: xr.Dataset,
 ) -> None:
-    dataset = extremes_dataset(
-        design,
-        ensemble.layout.sites,
-        ensemble.layout.regions,
-        chunk_rows=chunk_rows,
-        in_regions=in_regions,
-        yearly=[[block.yearly for block in drawn if block.run == run] for run in range(len(series))],
-        gcm=[(run.months, run.own_pr) for run in series],
-    )
-    cf.write_store(dataset.assign_attrs(attrs), ensemble.folder / _EXTREMES)
+    yearly = [[block.yearly for block in drawn if block.run == run] for run in range(len(series))]
+    others = yearly_variables(design, yearly, ensemble.since)
+    others |= driving_variables(design, [(run.months, run.own_pr) for run in series])
+    dataset = pooled_dataset(design, ensemble.layout.sites, ensemble.layout.regions, chunk_rows, in_regions, others)
+    cf.write_store(dataset.assign_attrs(extremes_attributes(design) | attrs), ensemble.folder / _EXTREMES)
 
 
 def _write_rows(
@@ -163,11 +176,16 @@ def write_other_stores(
     layout: Layout = replace(ensemble.layout, model_weights=design.model_weights)
     own_pr = np.array([on_time_axis(run.own_pr, run.months, layout.months) for run in series])
     extrapolated = np.array([on_time_axis(run.extrapolated, run.months, layout.months) for run in series])
-    stores = {"ensemble": layout.ensemble(), "series": layout.series(own_pr, extrapolated)}
+    of_regions = layout.series(own_pr, extrapolated).assign_attrs(observed_years=design.observed_years)
+    stores = {"ensemble": layout.ensemble(), "series": of_regions}
     if correction := ensemble.model.correction:
         factors = [correction.of_totals(layout.regions, run.random_key, layout.draws) for run in ensemble.preparations]
         words = {"long_name": "what the member's own error of the correction does to the yearly total", "units": "1"}
         stores["series"]["correction_factor"] = ("realization", "region"), np.vstack(factors).astype(np.float32), words
+        factors = [correction.of_months(layout.regions, run.random_key, layout.draws) for run in ensemble.preparations]
+        words = words | {"long_name": "the same for each calendar month, January first"}
+        dims = "realization", "calendar_month", "region"
+        stores["series"]["monthly_correction_factor"] = dims, np.vstack(factors).astype(np.float32), words
     if layout.temperatures:
         stores["temperature"] = layout.temperature()
     for name, dataset in stores.items():

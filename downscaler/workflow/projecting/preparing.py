@@ -35,7 +35,7 @@ class Prepared:
 
 @dataclass(frozen=True)
 class Preparation(Cached[Prepared]):
-    version, kind, libraries = 3, Prepared, NUMERICS
+    version, kind, libraries = 4, Prepared, NUMERICS
 
     model: Input[Model]
     run: Input[RunReader]  # keyed on the values that it reads
@@ -73,6 +73,7 @@ class Ensemble:
     preparations: tuple[Preparation, ...]  # by run
     layout: Layout
     horizons: tuple[Years, ...]
+    since: int  # the first year in the chance of at least one event
     temperature_digests: tuple[str | None, ...]  # by run
     folder: Folder
     workplace: Workplace
@@ -92,9 +93,14 @@ class Ensemble:
     def periods(self, run: int) -> list[Years]:
         return [self.layout.runs[run].reference, *self.horizons]
 
+    def counted_periods(self, run: int) -> list[Years]:
+        """Those, and its window at each warming level. The reference holds the place of a level that it lacks."""
+        driving = self.layout.runs[run]
+        return [*self.periods(run), *(window or driving.reference for window in driving.windows)]
+
     def years(self, run: int) -> Years:
         """Those that are drawn: the ensemble's, and any more that the extremes need."""
-        return spanning(self.layout.years, *self.periods(run))
+        return spanning(self.layout.years, *self.counted_periods(run))
 
     def months(self, run: int) -> NDArray:
         """Those that are drawn."""

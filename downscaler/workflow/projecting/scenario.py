@@ -5,8 +5,11 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
+import numpy as np
+
 from downscaler import job
-from downscaler.core.calendars import Years
+from downscaler.core.calendars import Years, year_of
+from downscaler.core.errors import InputError
 from downscaler.core.regions import Regions
 from downscaler.core.variables import TASRANGE, TEMPERATURE
 from downscaler.inputs.credits import Credits
@@ -15,12 +18,16 @@ from downscaler.inputs.target import Record
 from downscaler.model.observations import Observed
 from downscaler.model.predictors.unresolved import FinePrecipitation
 from downscaler.model.temperature.observed import SiteTemperature
+from downscaler.products.extremes.design import EnsembleDesign
+from downscaler.products.extremes.events import GivenThresholds
+from downscaler.products.extremes.thresholds import Thresholds
 from downscaler.stats.groups import area_mean
+from downscaler.stores import cf
 from downscaler.stores.chunked import Chunks
 from downscaler.stores.folder import Folder
 from downscaler.stores.model_files import load_model
 from downscaler.stores.observed import write_observed
-from downscaler.stores.scenario import DrivingRun, Layout
+from downscaler.stores.scenario import PRESENT_DAY, DrivingRun, Layout
 from downscaler.stores.versions import Version
 from downscaler.workflow.projecting import finishing
 from downscaler.workflow.projecting.attributes import scenario_attributes, scenario_credits
@@ -28,7 +35,8 @@ from downscaler.workflow.projecting.days import DailyPlan, daily_tasks
 from downscaler.workflow.projecting.drawing import DRAWING_VERSION, Counting, Drawn, blocks_of, draw_block
 from downscaler.workflow.projecting.preparing import Ensemble, Preparation
 from downscaler.workflow.projecting.temperature import TemperaturePreparation, temperature_tasks
-from downscaler.workflow.projecting.thresholds import PresentDaySimulation
+from downscaler.workflow.projecting.thresholds import PresentDaySimulation, given_thresholds
+from downscaler.workflow.projecting.warming_levels import warming_level_tasks
 from downscaler.workflow.reading.candidates import gcms_of
 from downscaler.workflow.reading.observed import fitted_record, training_years
 from downscaler.workflow.reading.plan import CheckedRun, Plan
@@ -44,7 +52,7 @@ PLAN = "plan.json"  # in a build's folder, for `status`
 
 @dataclass(frozen=True)
 class Scenario(Published):
-    version = 2
+    version = 3
 
     scenario: str
     model: Input[Folder]
@@ -61,8 +69,11 @@ class Scenario(Published):
     years: Years
     reference: Years
     horizons: tuple[Years, ...]
+    warming_levels: tuple[float, ...]
+    windows: tuple[tuple[Years | None, ...], ...]  # by run, then by level
     weights: str
     extremes: job.Extremes
+    given: Input[tuple[GivenThresholds, GivenThresholds]]  # at the sites and in the regions
     daily: DailyPlan | None
     attrs: dict[str, Any] = field(compare=False)
     summaries: tuple[Summary, ...] = field(default=(), compare=False)
@@ -84,11 +95,18 @@ class Scenario(Published):
                 Input.of(observed.days), observations, temperature if observed.temperature else Input.of(None)
             )
             daily = DailyPlan(fitting, job_.daily_draws, plan.storm_change, job_.daily.events)
+        levels = job_.periods.warming_levels
+        windows = tuple(tuple(None if isinstance(w, str) else w for w in of_run) for of_run in plan.windows)
+        if levels and not any(map(any, windows)):
+            run, why = next(iter(plan.not_at_levels(levels).items()))
+            raise InputError(f"No run has any of `periods.warming_levels`: not {run}, {why}. Choose lower ones.")
         return cls(
             scenario=gcms.scenario,
             model=Input(model.summary["digest"], model.folder),
             runs={str(item.run): Input(digest(item.verdict), item) for item in plan.runs},
-            left_out=Input(digest(list(plan.left_out)), plan.left_out),  # the reasons name paths
+            left_out=Input(
+                digest(list(plan.left_out)), plan.left_out | plan.not_at_levels(levels)
+            ),  # the reasons name paths
             observations=observations,
             fine_pr=Input.of(observed.fine_precipitation(training_years(job_), job_.periods.present)),
             temperature=temperature,
@@ -100,8 +118,11 @@ class Scenario(Published):
             years=job_.years,
             reference=job_.periods.present,
             horizons=job_.horizons,
+            warming_levels=levels,
+            windows=windows,
             weights=gcms.weights,
             extremes=job_.extremes,
+            given=Input.of(given_thresholds(job_, observed, regions, plan)),
             daily=daily,
             attrs=scenario_attributes(job_, observed, record, plan),
             summaries=(*observed.summaries, *plan.summaries),
@@ -144,18 +165,29 @@ class Scenario(Published):
     def ensemble(self, workplace: Workplace, folder: Folder) -> Ensemble:
         model = Input(self.model.digest, load_model(self.model.value.url))
         preparations, driving = [], []
-        for item in (run.value for run in self.runs.values()):
+        for item, windows in zip((run.value for run in self.runs.values()), self.windows, strict=True):
             source_id, variant_label = item.run.source_id, item.run.variant_label
             fields, random_key = Input(item.verdict.fields, item.reader), (self.seed, source_id, variant_label)
             preparations.append(Preparation(model, fields, self.fine_pr, random_key, self.new_weather, self.scenario))
-            driving.append(DrivingRun(source_id, variant_label, item.verdict.reference, item.verdict.slices))
+            driving.append(DrivingRun(source_id, variant_label, item.verdict.reference, item.verdict.slices, windows))
         fitted, temperatures = model.value.temperature, tuple[str, ...]()
         if self.temperature.value:
             temperatures = (TEMPERATURE, TASRANGE) if fitted and fitted.root_range else (TEMPERATURE,)
         sites, regions = model.value.sites, self.regions.value
         layout = Layout(sites, regions, tuple(driving), self.draws, self.years, {}, temperatures, fitted is None)
         digests = tuple(run.value.verdict.temperature for run in self.runs.values())
-        return Ensemble(tuple(preparations), layout, self.horizons, digests, folder, workplace)
+        since = max(self.reference[1] + 1, self.years[0])
+        return Ensemble(tuple(preparations), layout, self.horizons, since, digests, folder, workplace)
+
+    def _thresholds(self, ensemble: Ensemble, workplace: Workplace) -> Input[Thresholds]:
+        """The regions' simulated series are published, for questions that are asked later."""
+        events = tuple(event for event in self.extremes.events if event.level.percentile is not None)
+        simulation = PresentDaySimulation(ensemble.preparations[0].model, self.regions, events)
+        found = ensure(simulation, workplace)
+        assert found.months is not None and found.simulated is not None
+        dataset = ensemble.layout.present_day(found.months, found.simulated)
+        cf.write_store(dataset.assign_attrs(self.attrs), ensemble.folder / PRESENT_DAY)
+        return Input(digest([simulation.key, self.given]), found.with_given(*self.given.value))
 
     def _write_stores(self, ensemble: Ensemble, workplace: Workplace) -> tuple[list[Drawn], Chunks]:
         """A run is drawn as soon as it is prepared, and a store written as soon as its parts are there."""
@@ -171,8 +203,7 @@ class Scenario(Published):
             write_observed, ensemble.folder, record, self.temperature.value, regions, self.attrs
         )
 
-        simulation = PresentDaySimulation(ensemble.preparations[0].model, self.regions, self.extremes.events)
-        thresholds = tasks.shared(Input(simulation.key, ensure(simulation, workplace)))
+        thresholds = tasks.shared(self._thresholds(ensemble, workplace))
         blocks = blocks_of(ensemble, workplace.results.versions(self.scenario))
         drawn = [
             tasks.named(f"draw {labels[block.run]}")(
@@ -186,12 +217,18 @@ class Scenario(Published):
             finishing.design_of, shared, self.weights, observed, self.reference, self.extremes, series
         )
         others = tasks(finishing.write_other_stores, shared, self.attrs, design, series, kind="write")
-        extremes = finishing.extremes_tasks(
-            tasks, ensemble, self.attrs, design=design, thresholds=thresholds, series=series, drawn=drawn
-        )
+        parts: dict[str, Any] = {"design": design, "thresholds": thresholds, "series": series, "drawn": drawn}
+        extremes = finishing.extremes_tasks(tasks, ensemble, self.attrs, **parts)
+        if self.warming_levels:
+            extremes += warming_level_tasks(tasks, ensemble, self.warming_levels, self.attrs, **parts)
         normal = self.temperature.value.normal(self.reference) if self.temperature.value else None
         of_runs, temperatures = temperature_tasks(
-            tasks, ensemble, normal, arrays, series, list(zip(blocks, drawn, strict=True))
+            tasks,
+            ensemble,
+            normal,
+            arrays,
+            series,
+            [(b.run, b.draws, task) for b, task in zip(blocks, drawn, strict=True)],
         )
         phases = [
             Phase("Preparing runs", series),
@@ -205,14 +242,16 @@ class Scenario(Published):
             written = {
                 (block.run, draw): task for block, task in zip(blocks, last, strict=True) for draw in block.draws
             }
+            # Storms are known only as well as the record of days shows them.
+            years = len(np.unique(year_of(self.daily.fitting.days.value.months)))
             days, of_days = daily_tasks(
                 tasks,
                 ensemble,
                 self.daily,
                 self.attrs,
                 model=model,
-                design=design,
                 prepared=series,
+                design=tasks(EnsembleDesign.observed_for, design, years),
                 temperatures=of_runs,
                 written=written,
                 labels=labels,

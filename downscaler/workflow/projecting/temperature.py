@@ -1,6 +1,6 @@
 """A scenario's temperature: each run's where its draws share it, and otherwise each member's own."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial, reduce
 
@@ -14,9 +14,9 @@ from downscaler.grids.factor_uncertainty import scaled
 from downscaler.model.members import RunMembers
 from downscaler.model.temperature.members import RunTemperature, TemperatureSampler, run_temperature
 from downscaler.stores.chunked import Chunks
-from downscaler.workflow.projecting.drawing import Block
 from downscaler.workflow.projecting.preparing import Ensemble, Preparation
 from downscaler.workflow.stages.base import NUMERICS, Cached, ensure
+from downscaler.workflow.stages.keys import Input
 from downscaler.workflow.workplace import Workplace
 
 
@@ -50,7 +50,7 @@ def temperature_tasks(
     normal: NDArray | None,
     arrays: Delayed,
     prepared: list[Delayed],
-    drawn: list[tuple[Block, Delayed]],
+    drawn: list[tuple[int, range, Delayed]],  # each block's run, draws and task
 ) -> tuple[list[Delayed | None], list[Delayed]]:
     """Each run's `RunTemperature` if its members draw their own, and the writes: by block if so, or else by run."""
     tasks, shared, runs = tasks.named("temperature"), tasks.shared(ensemble), range(len(prepared))
@@ -61,7 +61,9 @@ def temperature_tasks(
             tasks(_write_run, shared, tasks.shared(normal), run, arrays, kind="write") for run in runs
         ]
     of_runs = [tasks(_prepare, shared, run, prepared[run], kind="write") for run in runs]
-    writes = [tasks(_write_members, shared, of_runs[b.run], b.run, b.draws, after, kind="write") for b, after in drawn]
+    writes = [
+        tasks(_write_members, shared, of_runs[run], run, draws, after, kind="write") for run, draws, after in drawn
+    ]
     return [*of_runs], writes
 
 
@@ -77,6 +79,21 @@ def temperature_sampler(ensemble: Ensemble, of_run: RunTemperature, run: int, dr
             ensemble.layout.runs[run].reference, ensemble.preparations[run].random_key, draw
         )
     return TemperatureSampler(ensemble.model, of_run.months, of_run)
+
+
+def member_temperatures(ensemble: Ensemble, run: int) -> Input[Callable[[int, Iterable[NDArray]], Iterator[NDArray]]]:
+    """From a draw and the stretches of its precipitation, in all the months that are drawn, to those of its `tas`."""
+    preparation = TemperaturePreparation(ensemble.preparations[run], ensemble.temperature_digests[run])
+
+    def stretches(draw: int, of_pr: Iterable[NDArray]) -> Iterator[NDArray]:
+        sampler = temperature_sampler(ensemble, ensure(preparation, ensemble.workplace), run, draw)
+        months = ensemble.months(run)
+        for pr in of_pr:
+            own, months = np.split(months, [len(pr)])
+            weather = scaled(pr, own, ensemble.factors(run, draw), power=-1)
+            yield sampler.draw(ensemble.key_of(run, draw), own, weather)[0] if len(pr) else pr
+
+    return Input(preparation.key, stretches)
 
 
 def _write_run(ensemble: Ensemble, normal: NDArray, run: int, _arrays: None) -> Chunks:

@@ -66,6 +66,8 @@ def search(job_: job.Job, *, strict: bool = True) -> Selection:
     catalog = open_catalog(gcms.catalog)
     is_target = job_.temperature or (job_.temperature_is_target and job_.ensemble.temperature)
     optional = [TEMPERATURE] if job_.ensemble.temperature or is_target or job_.daily else []
+    if job_.periods.warming_levels and not gcms.global_temperature:
+        optional = [TEMPERATURE]
     if is_target:
         optional += [TASMAX, TASMIN]
     selection = select_runs(catalog, gcms, needed, optional)

@@ -15,6 +15,7 @@ from downscaler.workflow.reading.candidates import Candidates
 from downscaler.workflow.reading.gcm_runs import RunReader
 from downscaler.workflow.reading.run_checks import RunCheck, Verdict
 from downscaler.workflow.reading.target import TemperatureReading
+from downscaler.workflow.reading.warming import Windows, warming_windows
 from downscaler.workflow.running.workers import Phase
 from downscaler.workflow.stages.base import ensure
 from downscaler.workflow.workplace import Workplace
@@ -34,6 +35,16 @@ class Plan:
     left_out: dict[str, str]
     temperature: SiteTemperature | None  # the observed, if every run has its own
     storm_change: str | None = None  # `daily.change`
+    windows: tuple[Windows, ...] = ()  # by run
+
+    def not_at_levels(self, levels: tuple[float, ...]) -> dict[str, str]:
+        """The runs that are left out of a warming level, and why."""
+        return {
+            f"{item.run} at {level:g} K": f"as it {window}"
+            for item, windows in zip(self.runs, self.windows, strict=False)
+            for level, window in zip(levels, windows, strict=True)
+            if isinstance(window, str)
+        }
 
     @property
     def summaries(self) -> tuple[Summary, ...]:
@@ -81,7 +92,9 @@ def make_plan(
     require_any(Selection(tuple(usable), left_out), gcms)
     if why := next(filter(None, (item.verdict.no_temperature for item in checked)), None):
         workplace.progress.say(f"No temperature is written: {why}")
-    return Plan(tuple(checked), left_out, None if why else temperature, storms)
+    read = [(item.run, item.verdict.slices) for item in checked]
+    windows = tuple(warming_windows(job, workplace, read, candidates.signatures))
+    return Plan(tuple(checked), left_out, None if why else temperature, storms, windows)
 
 
 def _labels(runs: tuple[Run, ...]) -> list[str]:

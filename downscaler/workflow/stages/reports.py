@@ -28,7 +28,7 @@ class Page(Annex):
 
 @dataclass(frozen=True)
 class ScenarioReport(Page):
-    version = 2
+    version = 3
 
     evaluation: Input[Folder]
 
