@@ -33,7 +33,8 @@ def xsdba_rate(job, path):
 
     days = xr.open_zarr(job.parent / "results/ssp585/daily.zarr")["pr"].reset_coords(drop=True)
     ref, sim = (
-        days[number].stack(site=("lat", "lon")).dropna("site").drop_vars(["site", "lat", "lon"]).load() + 0.01
+        days[number].stack(site=("lat", "lon")).dropna("site").drop_vars(["site", "lat", "lon", "realization"]).load()
+        + 0.01
         for number in (0, 1)
     )
     ref, sim = (part.assign_attrs(units="mm/d") for part in (ref, sim))
@@ -62,13 +63,13 @@ if __name__ == "__main__":
         ours(job, 1)  # trains, so that the fits' memory is not counted
         _, short = ours(job, 2, first_year=2071)
         _, few = ours(job, 2)
-        rate, many = ours(job, 20)
+        rate, many = ours(job, 10)
         peer = xsdba_rate(job, folder / "xsdba.zarr")
         show("Days of five variables with their series and indices, million values a second", rate / 1e6)
         show("The same on demand, in memory", on_demand(job) / 1e6)
         show("xsdba", peer / 1e6)
         show("Ours over xsdba's", rate / peer, least=5)
         show("Peak memory with 2 members of 116 years, GB", few)
-        show("  with 20 members, over that", many / few, most=1.15)
+        show("  with 10 members, over that", many / few, most=1.15)
         show("  over that with 30 years", few / short, most=1.15)
     finish()

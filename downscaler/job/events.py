@@ -59,7 +59,9 @@ class Level(Section):
 
 
 class EventLevel(Level):
-    mm_by_region: dict[Annotated[str, BeforeValidator(str)], Annotated[float, Field(ge=0)]] | None = Field(default=None, min_length=1)
+    mm_by_region: dict[Annotated[str, BeforeValidator(str)], Annotated[float, Field(ge=0)]] | None = Field(
+        default=None, min_length=1
+    )
     """An amount for each of some regions, by name. The others, and the sites, get no probability."""
     like: Year | None = None
     """The total that was observed in this fitted year, at each place."""

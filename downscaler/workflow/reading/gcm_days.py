@@ -8,9 +8,9 @@ from downscaler.core.calendars import Years, describe, months_of
 from downscaler.core.errors import InputError
 from downscaler.core.geometry import Extent
 from downscaler.inputs.daily import read_days
-from downscaler.inputs.files import is_remote
 from downscaler.inputs.gridded.fields import list_paths
 from downscaler.model.daily.storms import WetDayChange
+from downscaler.workflow.reading.gcm_fields import RunFiles
 from downscaler.workflow.reading.target import Files
 from downscaler.workflow.stages.base import NUMERICS, Cached
 from downscaler.workflow.stages.keys import digest
@@ -18,7 +18,7 @@ from downscaler.workflow.workplace import Workplace
 
 
 @dataclass(frozen=True)
-class WetDayReading(Cached[WetDayChange]):
+class WetDayReading(RunFiles, Cached[WetDayChange]):
     version, kind, libraries = 2, WetDayChange, NUMERICS
 
     run: str
@@ -31,14 +31,6 @@ class WetDayReading(Cached[WetDayChange]):
     def slot(self) -> str:
         """Not in the cache, since it is small and its files are large."""
         return f"checked/{digest([self.run, list(self.files), 'days'])}"
-
-    @property
-    def paths(self) -> list[str]:
-        return [path for files in self.files.values() for path in files.value]
-
-    @property
-    def is_cheap(self) -> bool:
-        return not any(map(is_remote, self.paths))
 
     def build(self, workplace: Workplace) -> WetDayChange:
         *earlier, scenario = (read_days(held.value, None, self.box, self.years) for held in self.files.values())

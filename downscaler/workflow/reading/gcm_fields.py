@@ -47,8 +47,22 @@ class NativeField:
         return xr.DataArray(self.values, axes | {"time": self.months}, ("time", *dims), attrs=attrs)
 
 
+class RunFiles:
+    """Of a stage that reads a run's files, which `check` may do only if they are local."""
+
+    files: dict[str, Files]
+
+    @property
+    def paths(self) -> list[str]:
+        return [path for files in self.files.values() for path in files.value]
+
+    @property
+    def is_cheap(self) -> bool:
+        return not any(map(is_remote, self.paths))
+
+
 @dataclass(frozen=True)
-class FieldReading(Cached[NativeField]):
+class FieldReading(RunFiles, Cached[NativeField]):
     """It declares no library, since no upgrade is worth a download."""
 
     version, kind = 2, NativeField
@@ -60,14 +74,6 @@ class FieldReading(Cached[NativeField]):
     @property
     def slot(self) -> str:
         return f"cache/downloads/{digest([self.experiment, self.request])}"
-
-    @property
-    def paths(self) -> list[str]:
-        return [path for files in self.files.values() for path in files.value]
-
-    @property
-    def is_cheap(self) -> bool:
-        return not any(map(is_remote, self.paths))
 
     def lock(self, workplace: Workplace) -> AbstractContextManager:
         """Scenarios that run side by side fetch their history once."""
