@@ -18,7 +18,7 @@ SETTINGS = {
 
 
 def window_by_hand(level, sensitivity):
-    """Under ssp585 the world is s (1.1 + 4.7 x^1.3) K warmer, with x = (t - 2015) / 85, and 0.02 s less a year before."""
+    """Under ssp585 it warms by s (1.1 + 4.7 x^1.3) K, with x = (t - 2015) / 85, and by 0.02 s a year before."""
 
     def integral(t):
         t -= 1 / 24  # a month has the value of its first day

@@ -108,6 +108,8 @@ def projected(result: Any) -> None:
 def answered(answer: Any) -> None:
     def chance(found: Any, name: str) -> str:
         share, lower, upper = (float(found[name + end]) for end in ("", "_lower", "_upper"))
+        if share > 1 - 1e-6:
+            return f"always seen; over {lower:.1%}"
         return f"{share:.1%} ({lower:.1%} to {upper:.1%})" if share else f"never seen; under {upper:.1%}"
 
     attrs, periods = answer.attrs, answer["period"].values.tolist()

@@ -1,7 +1,7 @@
 """From the drawn blocks to a scenario's other stores: the weights, the pooled extremes and the series."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -65,9 +65,23 @@ def design_of(
     )
 
 
-def extremes_tasks(
+@dataclass(frozen=True)
+class CountedStore:
+    """One that is pooled from the blocks' counts. The functions take what those of `extremes_store` do."""
+
+    name: str
+    pool: Callable[..., xr.Dataset]
+    begin: Callable[..., None]
+
+
+def extremes_store() -> CountedStore:
+    return CountedStore(_EXTREMES, _pool, _begin_extremes)
+
+
+def counted_store_tasks(
     tasks: Tasks,
     ensemble: Ensemble,
+    store: CountedStore,
     attrs: dict[str, Any],
     *,
     design: Delayed,
@@ -75,17 +89,17 @@ def extremes_tasks(
     series: list[Delayed],
     drawn: list[Delayed],
 ) -> list[Delayed]:
-    """These give the `Chunks` of extremes.zarr."""
+    """These give its `Chunks`."""
     shared, pooling = tasks.shared(ensemble), tasks.named("pool")
-    counts = pooling(counts_by_run, drawn)
+    counts = pooling(_counts_by_run, drawn)
 
     def pooled(number: int | None) -> Delayed:
-        return pooling(_pool, shared, design, thresholds, counts, number, kind="write")
+        return pooling(store.pool, shared, design, thresholds, counts, number, kind="write")
 
     def begin(chunk_rows: int) -> Delayed:
-        return tasks(_begin_extremes, shared, attrs, design, chunk_rows, series, drawn, pooled(None), kind="write")
+        return tasks(store.begin, shared, attrs, design, chunk_rows, series, drawn, pooled(None), kind="write")
 
-    return banded_store_tasks(tasks, ensemble, _EXTREMES, begin, pooled)
+    return banded_store_tasks(tasks, ensemble, store.name, begin, pooled)
 
 
 def banded_store_tasks(
@@ -105,7 +119,7 @@ def banded_store_tasks(
     return writes
 
 
-def counts_by_run(drawn: list[Drawn]) -> Counts:
+def _counts_by_run(drawn: list[Drawn]) -> Counts:
     counts: Counts = {}
     for block in drawn:
         counts.setdefault(block.run, []).append((block.key, block.correlations))

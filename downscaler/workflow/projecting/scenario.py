@@ -36,7 +36,7 @@ from downscaler.workflow.projecting.drawing import DRAWING_VERSION, Counting, Dr
 from downscaler.workflow.projecting.preparing import Ensemble, Preparation
 from downscaler.workflow.projecting.temperature import TemperaturePreparation, temperature_tasks
 from downscaler.workflow.projecting.thresholds import PresentDaySimulation, given_thresholds
-from downscaler.workflow.projecting.warming_levels import warming_level_tasks
+from downscaler.workflow.projecting.warming_levels import warming_store
 from downscaler.workflow.reading.candidates import gcms_of
 from downscaler.workflow.reading.observed import fitted_record, training_years
 from downscaler.workflow.reading.plan import CheckedRun, Plan
@@ -217,10 +217,12 @@ class Scenario(Published):
             finishing.design_of, shared, self.weights, observed, self.reference, self.extremes, series
         )
         others = tasks(finishing.write_other_stores, shared, self.attrs, design, series, kind="write")
-        parts: dict[str, Any] = {"design": design, "thresholds": thresholds, "series": series, "drawn": drawn}
-        extremes = finishing.extremes_tasks(tasks, ensemble, self.attrs, **parts)
-        if self.warming_levels:
-            extremes += warming_level_tasks(tasks, ensemble, self.warming_levels, self.attrs, **parts)
+        stores = [finishing.extremes_store(), *([warming_store(self.warming_levels)] if self.warming_levels else [])]
+        extremes = []
+        for store in stores:
+            extremes += finishing.counted_store_tasks(
+                tasks, ensemble, store, self.attrs, design=design, thresholds=thresholds, series=series, drawn=drawn
+            )
         normal = self.temperature.value.normal(self.reference) if self.temperature.value else None
         of_runs, temperatures = temperature_tasks(
             tasks,

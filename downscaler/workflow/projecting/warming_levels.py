@@ -1,11 +1,10 @@
 """warming_levels.zarr. The windows are counted with the periods. Each level pools the runs that reach it."""
 
+from functools import partial
 from typing import Any
 
 import xarray as xr
-from dask.delayed import Delayed
 
-from downscaler.core.tasks import Tasks
 from downscaler.products.extremes.dataset import driving_variables, extremes_attributes, pooled_dataset, with_thresholds
 from downscaler.products.extremes.design import EnsembleDesign
 from downscaler.products.extremes.pooling import pool
@@ -13,40 +12,13 @@ from downscaler.products.extremes.thresholds import Thresholds
 from downscaler.products.extremes.warming import Windows, by_warming_level, window_axes
 from downscaler.stores import cf
 from downscaler.stores.scenario import WARMING_LEVELS
-from downscaler.workflow.projecting.finishing import (
-    Counts,
-    banded_store_tasks,
-    blocks_in,
-    counts_by_run,
-    thresholds_in,
-    with_correction,
-)
+from downscaler.workflow.projecting.finishing import CountedStore, Counts, blocks_in, thresholds_in, with_correction
 from downscaler.workflow.projecting.preparing import Ensemble, RunSeries
 from downscaler.workflow.stages.keys import Input
 
 
-def warming_level_tasks(
-    tasks: Tasks,
-    ensemble: Ensemble,
-    levels: tuple[float, ...],
-    attrs: dict[str, Any],
-    *,
-    design: Delayed,
-    thresholds: Delayed,
-    series: list[Delayed],
-    drawn: list[Delayed],
-) -> list[Delayed]:
-    """These give the store's `Chunks`."""
-    shared, pooling = tasks.shared(ensemble), tasks.named("pool levels")
-    counts = pooling(counts_by_run, drawn)
-
-    def pooled(number: int | None) -> Delayed:
-        return pooling(_pool, shared, design, thresholds, counts, number, kind="write")
-
-    def begin(chunk_rows: int) -> Delayed:
-        return tasks(_begin, shared, levels, attrs, design, chunk_rows, series, pooled(None), kind="write")
-
-    return banded_store_tasks(tasks, ensemble, WARMING_LEVELS, begin, pooled)
+def warming_store(levels: tuple[float, ...]) -> CountedStore:
+    return CountedStore(WARMING_LEVELS, _pool, partial(_begin, levels))
 
 
 def _windows(ensemble: Ensemble) -> Windows:
@@ -66,12 +38,13 @@ def _pool(
 
 
 def _begin(
-    ensemble: Ensemble,
     levels: tuple[float, ...],
+    ensemble: Ensemble,
     attrs: dict[str, Any],
     design: EnsembleDesign,
     chunk_rows: int,
     series: list[RunSeries],
+    _drawn: object,
     in_regions: xr.Dataset,
 ) -> None:
     def at_level(part: EnsembleDesign, runs: list[int], _level: int) -> xr.Dataset:
