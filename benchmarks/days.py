@@ -19,7 +19,8 @@ def ours(job, draws, first_year=YEARS[0]):
     output = job.parent / "results"
     shutil.rmtree(output / "logs", ignore_errors=True)
     settings = [f"daily.draws={draws}", f"ensemble.years=[{first_year}, {YEARS[1]}]"]
-    command("run", job, "--workers", 0, *(word for setting in settings for word in ("--set", setting)))
+    for name in ("evaluate", "run"):  # apart, so that TensorFlow's memory is not counted
+        command(name, job, "--workers", 0, *(word for setting in settings for word in ("--set", setting)))
     log = json.loads(max((output / "logs").iterdir()).read_text())
     days = xr.open_zarr(output / "ssp585/daily.zarr")
     sites = int(days["pr"][0, 0].count())
@@ -60,7 +61,7 @@ def on_demand(job):
 if __name__ == "__main__":
     with scratch() as folder:
         job = write_world(folder, seed=SEED, models=1, variables=("pr", "tas", "prw", "zg"), daily=True)
-        ours(job, 1)  # trains, so that the fits' memory is not counted
+        command("train", job, "--workers", 0)
         _, short = ours(job, 2, first_year=2071)
         _, few = ours(job, 2)
         rate, many = ours(job, 10)

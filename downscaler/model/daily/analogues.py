@@ -23,7 +23,7 @@ _LEAST_ANALOGUES = 3  # in each calendar month, in different years
 class Analogues:
     """All of a month's length in the record, by the calendar month that they may stand for.
 
-    Their features are the roots of their mean precipitation at a sample of the sites, the mean of those, and
+    Their features are their mean precipitation at a sample of the sites, the mean of those, and
     their mean temperature anomaly.
     """
 
@@ -95,9 +95,11 @@ class Analogues:
 
 
 def _features(pr: NDArray, tas: NDArray) -> NDArray:
-    roots, known = np.sqrt(pr), np.isfinite(pr).sum(axis=1)
-    mean = np.nansum(roots, axis=1) / np.where(known == pr.shape[1], known, np.nan)  # or it would mislead
-    return np.c_[roots / np.sqrt(pr.shape[1]), mean, tas].astype(np.float32)
+    """The mean is NaN where a site is, since one over other sites would mislead.
+
+    Within the training years of each of four regions, plain amounts gave truer days than their roots did.
+    """
+    return np.c_[pr / np.sqrt(pr.shape[1]), pr.mean(axis=1), tas].astype(np.float32)
 
 
 def _distances(wanted: NDArray, offered: NDArray) -> NDArray:
