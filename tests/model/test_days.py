@@ -108,11 +108,13 @@ def test_a_record_of_360_days_with_gaps_gives_gregorian_days(unseen):
         np.testing.assert_allclose(found, means, rtol=1e-5, atol=1e-6)
 
 
-def test_days_with_no_range_or_a_mistyped_one_give_no_absurd_days(unseen):
+def test_mistyped_temperatures_give_no_absurd_days(unseen):
     days, monthly = weather((1971, 1990), seed=2)
     widest = days.range.max()
     days.range[::11], days.range[5::900] = 0, 80
+    days.tas.values[3000:3030, 1] -= 25
     made = drawn(model_of(days, monthly), unseen[1])
+    assert np.abs(made["tas"][:, 1] - made["tas"][:, 0]).max() < 12  # their difference has a spread of 1.5 K
     assert (made["tasmax"] - made["tasmin"]).max() < 1.6 * widest  # of ten times as many days
 
 

@@ -20,7 +20,7 @@ from downscaler.model.daily.generator import DayModel
 from downscaler.model.daily.months import MonthlyWeather, at_sites, in_month, table_of
 from downscaler.model.daily.storms import RunChange
 
-DAYS_VERSION = 3  # raised when the same months and record give other days, or other figures of them
+DAYS_VERSION = 4  # raised when the same months and record give other days, or other figures of them
 Days = dict[str, NDArray]  # by variable, float32
 _STRETCH_BYTES = 16 * 2**20  # of one variable
 

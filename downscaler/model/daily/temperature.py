@@ -6,7 +6,6 @@ from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import uniform_filter1d
 
 from downscaler.core.arrays import Array, Dims
 from downscaler.core.calendars import calendar_month, year_fraction
@@ -15,6 +14,7 @@ from downscaler.core.variables import TASMAX, TASMIN, TEMPERATURE
 from downscaler.model.daily.amounts import NEIGHBOURS
 from downscaler.model.daily.months import DAYS, MonthlyWeather, at_sites, in_month, table_of
 from downscaler.model.daily.observed import Columns, ObservedDays
+from downscaler.model.daily.screening import spikes, uncorroborated
 from downscaler.stats.cycles import spread_cycle
 from downscaler.stats.gaps import simulated_gaps
 from downscaler.stats.groups import lag_correlation
@@ -22,7 +22,6 @@ from downscaler.stats.kriging import nearest_cells
 
 _HARMONICS = np.arange(1, 4)
 _SHORTEST_MONTH = 28
-_LARGEST_EXCESS = 5  # standard deviations, which a Gaussian passes once in 10,000 years of days
 
 
 def _basis(fraction: NDArray) -> NDArray:
@@ -101,11 +100,14 @@ class TemperatureDays:
         assert observed.tas is not None
         months, used, root_range = observed.months, columns.used, None
         tas = observed.tas.values.take(used, axis=1)
-        if observed.range is not None:
-            roots = np.sqrt(observed.range.take(used, axis=1))
-            mistyped = _spikes(roots)
-            roots[mistyped] = tas[mistyped] = np.nan
-            root_range = Anomalies.fit(roots, months, columns, "range")
+        extent = None if observed.range is None else observed.range.take(used, axis=1)
+        faulty = np.zeros(tas.shape, dtype=bool) if extent is None else spikes(np.sqrt(extent))
+        if observed.tas.places.are_gauges:
+            for reading in [tas] if extent is None else [tas + extent / 2, tas - extent / 2]:
+                faulty |= uncorroborated(reading, months, nearest_cells(columns.points, columns.points, NEIGHBOURS))
+        tas[faulty] = np.nan
+        if extent is not None:
+            root_range = Anomalies.fit(np.sqrt(np.where(faulty, np.nan, extent)), months, columns, "range")
         skew = None if observed.skew is None else np.nan_to_num(observed.skew.take(used, axis=1), nan=0.5)
         return cls(Anomalies.fit(tas, months, columns, "mean"), root_range, skew)
 
@@ -121,13 +123,3 @@ class TemperatureDays:
         below = extent * (np.float32(0.5) if self.skew is None else table_of(self.skew, starts, self.mean.of_site))
         extent -= below
         return {TEMPERATURE: tas, TASMAX: np.add(tas, extent, out=extent), TASMIN: np.subtract(tas, below, out=below)}
-
-
-def _spikes(roots: NDArray) -> NDArray:
-    """[day, column]: ranges far above the month around them. One mistyped reading would return in every member."""
-    known = np.isfinite(roots)
-    sums, counts = (
-        uniform_filter1d(part, len(DAYS), axis=0) for part in (np.nan_to_num(roots), known.astype(np.float32))
-    )
-    excess = np.where(known, roots - sums / np.maximum(counts, 1e-3), 0)
-    return excess > _LARGEST_EXCESS * np.sqrt((excess**2).sum(axis=0) / np.maximum(known.sum(axis=0), 1))
