@@ -1,5 +1,7 @@
 import json
+import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -181,6 +183,32 @@ def test_time_slices_a_coarser_record_a_correction_and_a_reference_that_is_not_w
     today = extremes["rx1day"][0].mean() / store(result, "extremes")["pr_mean"][0].mean()
     assert float(today) == pytest.approx(float(yearly), rel=0.2)  # the basin is only a part of the files
     assert float(extremes["rx1day"][1].mean() / extremes["rx1day"][0].mean()) > 1.15  # with 3.5 K of warming
+
+
+def test_a_model_of_winters_serves_a_target_of_winters(job):
+    def winters(dataset):
+        name = "time" if "time" in dataset.dims else "valid_time"
+        return dataset.isel({name: xr.decode_cf(dataset)[name].dt.month.isin([11, 12, 1, 2, 3]).values})
+
+    for file in job.parent.glob("CMIP6/**/*_Generated-A_*.nc"):
+        rewrite(file, winters)
+    settings = QUICK | {"gcms.models": ["Generated-A"], "ensemble.weather": "new", "ensemble.draws": 2}
+    with pytest.raises(InputError, match="has no values for 1990-04 to 1990-10"):
+        downscaler.check(job, settings=settings, **QUIET)
+    rewrite(job.parent / "era5/tp_monthly.nc", winters)
+    result = downscaler.run(job, settings=settings, **QUIET)
+    days, pr = store(result, "daily").load(), store(result, "ensemble")["pr"]
+    assert set(days["time"].dt.month.values) == {11, 12, 1, 2, 3}
+    assert all(np.isfinite(days[name].mean(["lat", "lon"])).all() for name in VARIABLES)
+    assert_adds_up(result, days)
+    observed = store(result, "observed")["pr"].mean()
+    assert float(pr[0].sel(time=TODAY).mean()) == pytest.approx(float(observed), rel=0.05)
+    own = xr.concat([xr.load_dataset(gcm_file(job, "pr", each))["pr"] for each in ("historical", "ssp585")], "time")
+    own = own.sel(lat=slice(31, 37), lon=slice(72, 82))
+    change = [float(values.sel(time=LATER).mean() / values.sel(time=TODAY).mean()) for values in (pr[0], own)]
+    assert change[0] == pytest.approx(change[1], abs=0.04)
+    page = re.sub(r"<[^>]*>", " ", Path(result.report).read_text())
+    assert not re.search(r"\bnan\b|n/a|water year", page) and "Months on record" in page
 
 
 @pytest.mark.parametrize("method", ["bcsd", "qdm", "pls"])

@@ -86,7 +86,7 @@ def cycle_and_boxes(figure: Figure, data: Scenario) -> str:
 
 
 def return_levels(figure: Figure, data: Scenario) -> str:
-    kinds = (("", "Wettest month of the year", "mm/day"), ("dry_", "Driest water year", "mm"))
+    kinds = (("", "Wettest month of the year", "mm/day"), ("dry_", f"Driest {data.water_year}", "mm"))
     periods = data["return_period"]
     for axes, (prefix, title, units) in zip(figure.subplots(1, 2), kinds, strict=True):
         for period, name in enumerate(data.periods):

@@ -49,6 +49,10 @@ class Scenario:
         """[12]: the calendar months that the record has."""
         return np.isfinite(self["region_pr_mean"][0, :, 0])
 
+    @property
+    def water_year(self) -> str:
+        return "water year" if self.recorded.all() else "total over the months on record"
+
     @cached_property
     def seasons(self) -> dict[str, NDArray]:
         """Masks over the calendar months, the whole year first."""

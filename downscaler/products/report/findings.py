@@ -87,7 +87,7 @@ def findings(data: Scenario, skill: dict[str, Any]) -> list[str]:
             f"Months wetter than today's wettest 5% come {_chance(data, 'wet95', -1)} of the time, "
             f"and months drier than today's driest 10% come {_chance(data, 'dry10', -1)} of the time.",
             f"Today's 100-year wettest month comes {_return_period(data, '')}, and today's 100-year dry "
-            f"water year {_return_period(data, 'dry_')}. These rest on {data['independent_years'][-1]:.0f} "
+            f"{data.water_year} {_return_period(data, 'dry_')}. These rest on {data['independent_years'][-1]:.0f} "
             f"independent years. {MONTHLY_NOT_STORMS}",
             *filter(None, [data.extremes.attrs.get("intervals")]),
         ]
@@ -125,7 +125,7 @@ def skill_finding(skill: dict[str, Any]) -> str:
 def change_table(data: Scenario) -> Table:
     rows = [
         [
-            name,
+            name if name != "Year" or data.recorded.all() else "Months on record",
             f"{data.total('region_pr_mean', months)[0, 0]:.0f} mm",
             *(_change(data, name, p) for p in range(1, len(data.periods))),
         ]
@@ -143,6 +143,8 @@ def event_table(data: Scenario) -> Table:
         rows.append([f"{event.name}: {quantity.long_name}", *chances])
     drought = {name: data[f"region_drought_{name}"][..., 0] for name in ("probability", "duration", "severity")}
     for row, span in enumerate(data["spi_months"]):
+        if np.isnan(drought["probability"][0, row]):  # longer than the record's season
+            continue
         cells = (
             f"{_drought_share(data, p, row)} of months; lasts "
             f"{number(drought['duration'][p, row], '.1f')} months; severity "

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
-from downscaler.core.calendars import Years, describe, months_of
+from downscaler.core.calendars import Years, calendar_month, describe, months_of
 from downscaler.core.errors import InputError
 from downscaler.core.geometry import Extent
 from downscaler.inputs.daily import read_days
@@ -26,6 +27,7 @@ class WetDayReading(RunFiles, Cached[WetDayChange]):
     box: Extent
     years: Years
     periods: tuple[Years, ...]  # the run's reference, then the horizons
+    calendar_months: NDArray  # that they need
 
     @property
     def slot(self) -> str:
@@ -41,7 +43,8 @@ class WetDayReading(RunFiles, Cached[WetDayChange]):
             before = history.months < months.min(initial=10**6)
             months, pr = np.r_[history.months[before], months], np.r_[history.values[before], pr]
         for period in self.periods:
-            if len(missing := np.setdiff1d(months_of(period), months)):
+            missing = np.setdiff1d(months_of(period), months)
+            if len(missing := missing[np.isin(calendar_month(missing), self.calendar_months)]):
                 raise InputError(
                     f"{where}: {self.run} has no daily pr for {describe(missing)}. Add those files, or set "
                     "`daily.change: warming`."

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from downscaler.core.calendars import Years, describe, months_of, unbroken, within, year_of
+from downscaler.core.calendars import Years, calendar_month, describe, months_of, unbroken, within, year_of
 from downscaler.core.errors import InputError, Problems
 from downscaler.core.variables import (
     DERIVED_FROM,
@@ -103,7 +103,7 @@ class RunReader:
 
     def read(self, workplace: Workplace) -> RunFields:
         fields = self.fields(workplace)
-        starts_late = common_months(fields).min(initial=10**6) > 12 * self.present[0]
+        starts_late = common_months(fields).min(initial=10**6) > 12 * self.present[0] + self.target.calendar_months[0]
         reference = self.stand_in if self.stand_in and starts_late else self.present
         months = self._whole_years(fields, reference)
         *predictors, pr = (field.at(months) for field in fields)
@@ -152,7 +152,8 @@ class RunReader:
         if not self.days:
             return None
         periods = reference, *self.horizons
-        return ensure(WetDayReading(self.name, self.days, self.coarse_grid.whole_cells, self._span, periods), workplace)
+        box, calendar = self.coarse_grid.whole_cells, self.target.calendar_months
+        return ensure(WetDayReading(self.name, self.days, box, self._span, periods, calendar), workplace)
 
     @property
     def _span(self) -> Years:
@@ -201,20 +202,30 @@ class RunReader:
         return Regridding(reading, source.grid, self.regridder, source == Source(PRECIPITATION, None, self.coarse_grid))
 
     def _whole_years(self, fields: list[CoarseField], reference: Years) -> NDArray:
-        """The months of those unbroken stretches of years that reach into the job's."""
+        """The months of those unbroken stretches of years that reach into the job's.
+
+        A run of one season has a whole year where it has the target's calendar months.
+        """
         first, last = spanning(self.years, reference)
+        common = common_months(fields)
+        calendar = np.arange(12) if len(np.unique(calendar_month(common))) == 12 else self.target.calendar_months
+        needed = months_of((first, last))
         for each in fields:
-            holes = unbroken(np.setdiff1d(months_of((first, last)), each.months))
+            missing = np.setdiff1d(needed[np.isin(calendar_month(needed), calendar)], each.months)
+            holes = (missing[np.isin(year_of(missing), years)] for years in unbroken(np.unique(year_of(missing))))
             if faults := [hole for hole in holes if len(hole) and not self._parts_slices(hole, each, reference)]:
                 raise self._lacking(each, np.concatenate(faults), reference)
-        years, counts = np.unique(year_of(common_months(fields)), return_counts=True)
-        stretches = (years for years in unbroken(years[counts == 12]) if years[0] <= last and years[-1] >= first)
-        return np.concatenate([months_of((int(years[0]), int(years[-1]))) for years in stretches])
+        common = common[np.isin(calendar_month(common), calendar)]
+        years, counts = np.unique(year_of(common), return_counts=True)
+        stretches = [part for part in unbroken(years[counts == len(calendar)]) if part[0] <= last and part[-1] >= first]
+        return common[np.isin(year_of(common), np.concatenate(stretches))]
 
     def _parts_slices(self, hole: NDArray, field: CoarseField, reference: Years) -> bool:
         is_needed = any(within(hole, period).any() for period in (reference, *self.horizons))
         is_inside = field.months[0] < hole[0] and hole[-1] < field.months[-1]
-        return is_inside and not is_needed and len(hole) >= 12 * _LEAST_YEARS_BETWEEN_SLICES
+        is_unbroken = not np.isin(np.arange(hole[0], hole[-1]), field.months).any()
+        is_long = len(hole) >= len(np.unique(calendar_month(hole))) * _LEAST_YEARS_BETWEEN_SLICES
+        return is_inside and is_unbroken and is_long and not is_needed
 
     def _lacking(self, field: CoarseField, missing: NDArray, reference: Years) -> InputError:
         start, end = field.months[0], field.months[-1]
